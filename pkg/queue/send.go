@@ -1,0 +1,109 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/layover/layover/pkg/parallel"
+)
+
+const (
+	sendWidth  = 32
+	entryTries = 3
+)
+
+// ErrHeldBack marks a FIFO message that was not sent because an earlier one of its group failed.
+var ErrHeldBack = errors.New("an earlier message of its group was not sent")
+
+// Send sends any number of messages, and returns one result for each: nil only if the queue confirmed it.
+//
+// It splits them by count and by bytes, and retries entries that failed inside a successful reply.
+// Batches go concurrently to a standard queue. To a FIFO queue they go in order, each with at most
+// one message of a group: SQS may take a later entry of a batch after failing an earlier one.
+func Send(ctx context.Context, s Sender, queue string, messages []Message) []error {
+	results := make([]error, len(messages))
+	failed := map[string]bool{}
+	for _, turn := range turns(queue, messages) {
+		var ready []int
+		for _, i := range turn {
+			switch size := messages[i].Size(); {
+			case size > MaxBytes:
+				results[i] = fmt.Errorf("%w: %d bytes is over the limit of %d", ErrInvalid, size, MaxBytes)
+			case failed[messages[i].Group]:
+				results[i] = ErrHeldBack
+			default:
+				ready = append(ready, i)
+			}
+		}
+		batches := split(messages, ready)
+		parallel.Each(len(batches), sendWidth, func(b int) { sendBatch(ctx, s, queue, messages, batches[b], results) })
+		for _, i := range ready {
+			if results[i] != nil && !errors.Is(results[i], ErrInvalid) {
+				failed[messages[i].Group] = true
+			}
+		}
+	}
+	return results
+}
+
+// turns deals messages into sets that may be sent at once: the nth holds the nth of each FIFO group.
+func turns(queue string, messages []Message) [][]int {
+	var turns [][]int
+	seen := map[string]int{}
+	for i, m := range messages {
+		n := 0
+		if IsFIFO(queue) {
+			n = seen[m.Group]
+			seen[m.Group]++
+		}
+		if n == len(turns) {
+			turns = append(turns, nil)
+		}
+		turns[n] = append(turns[n], i)
+	}
+	return turns
+}
+
+func split(messages []Message, indexes []int) [][]int {
+	var batches [][]int
+	start, bytes := 0, 0
+	for n, i := range indexes {
+		size := messages[i].Size()
+		if n-start == MaxBatch || bytes+size > MaxBytes {
+			batches = append(batches, indexes[start:n])
+			start, bytes = n, 0
+		}
+		bytes += size
+	}
+	if start < len(indexes) {
+		batches = append(batches, indexes[start:])
+	}
+	return batches
+}
+
+func sendBatch(ctx context.Context, s Sender, queue string, messages []Message, indexes []int, results []error) {
+	for try := 0; try < entryTries && len(indexes) > 0; try++ {
+		batch := make([]Message, len(indexes))
+		for n, i := range indexes {
+			batch[n] = messages[i]
+		}
+		entries, err := s.SendBatch(ctx, queue, batch)
+		if errors.Is(err, ErrInvalid) && len(indexes) > 1 {
+			// One bad message can fail the whole call, and must not take its neighbours with it.
+			for n := range indexes {
+				sendBatch(ctx, s, queue, messages, indexes[n:n+1], results)
+			}
+			return
+		}
+		var again []int
+		for n, i := range indexes {
+			if err != nil {
+				results[i] = err
+			} else if results[i] = entries[n]; entries[n] != nil && !errors.Is(entries[n], ErrInvalid) {
+				again = append(again, i)
+			}
+		}
+		indexes = again
+	}
+}
