@@ -3,7 +3,6 @@ package memory
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -22,10 +21,7 @@ const (
 
 // Range implements [store.Store]. As in DynamoDB, a full page has a Next even if nothing follows.
 func (s *Store) Range(ctx context.Context, r store.Range) (store.Page, error) {
-	if !strings.HasPrefix(cmp.Or(r.After, r.Prefix), r.Prefix) {
-		return store.Page{}, fmt.Errorf("a range with prefix %.64q cannot start after %.64q", r.Prefix, r.After)
-	}
-	if err := checkKey(ctx, store.Key{Partition: r.Partition, Sort: cmp.Or(r.After, r.Prefix, "any")}); err != nil {
+	if err := cmp.Or(ctx.Err(), r.Validate()); err != nil {
 		return store.Page{}, err
 	}
 	s.mu.RLock()

@@ -4,12 +4,10 @@
 package memory
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/google/btree"
 
@@ -63,7 +61,7 @@ func NewStore() *Store {
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
-	if err := checkKey(ctx, key); err != nil {
+	if err := cmp.Or(ctx.Err(), key.Validate()); err != nil {
 		return store.Item{}, err
 	}
 	s.mu.RLock()
@@ -89,7 +87,7 @@ func (s *Store) Put(ctx context.Context, item store.Item) error {
 
 // Delete implements [store.Store].
 func (s *Store) Delete(ctx context.Context, key store.Key, old store.Token) error {
-	if err := checkKey(ctx, key); err != nil {
+	if err := cmp.Or(ctx.Err(), key.Validate()); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -102,7 +100,7 @@ func (s *Store) Delete(ctx context.Context, key store.Key, old store.Token) erro
 
 // Add implements [store.Store].
 func (s *Store) Add(ctx context.Context, key store.Key, n int64, expires time.Time) (int64, error) {
-	if err := checkKey(ctx, key); err != nil {
+	if err := cmp.Or(ctx.Err(), key.Validate()); err != nil {
 		return 0, err
 	}
 	s.mu.Lock()
@@ -138,7 +136,7 @@ func (s *Store) Expire(now time.Time) int {
 }
 
 func (s *Store) putIf(ctx context.Context, item store.Item, allowed func(stored store.Item) bool) (store.Item, error) {
-	if err := checkItem(ctx, item); err != nil {
+	if err := cmp.Or(ctx.Err(), item.Validate()); err != nil {
 		return store.Item{}, err
 	}
 	s.mu.Lock()
@@ -192,31 +190,4 @@ func (at slot) item(partition string) store.Item {
 		Due:     time.UnixMilli(at.due).UTC(),
 		Shard:   at.shard,
 	}
-}
-
-func checkItem(ctx context.Context, item store.Item) error {
-	switch {
-	case item.Token == 0:
-		return errors.New("the item has no token")
-	case len(item.Data) > store.MaxDataBytes:
-		return fmt.Errorf("%d bytes of data is over the limit of %d", len(item.Data), store.MaxDataBytes)
-	}
-	return checkKey(ctx, item.Key)
-}
-
-func checkKey(ctx context.Context, key store.Key) error {
-	if err := checkPart("partition key", key.Partition, store.MaxPartitionBytes); err != nil {
-		return err
-	}
-	if err := checkPart("sort key", key.Sort, store.MaxSortBytes); err != nil {
-		return err
-	}
-	return ctx.Err()
-}
-
-func checkPart(name, part string, limit int) error {
-	if part == "" || len(part) > limit || !utf8.ValidString(part) {
-		return fmt.Errorf("a %s is 1 to %d bytes of UTF-8, unlike %.64q (%d bytes)", name, limit, part, len(part))
-	}
-	return nil
 }
