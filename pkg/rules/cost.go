@@ -1,0 +1,128 @@
+package rules
+
+import (
+	"regexp"
+
+	"github.com/itchyny/gojq"
+)
+
+// A cost charges for an operation before gojq does it, given its input and its operands.
+// One instruction can allocate gigabytes or run for hours, so counting steps is not enough.
+type cost func(b *budget, input, x, y any)
+
+// costs is keyed by operator, or by the name that [instrument] gives a kind of call.
+var costs = map[string]cost{
+	"read":    func(b *budget, input, _, _ any) { b.spendOn(input) },
+	"compare": func(b *budget, _, x, y any) { b.spendOn(x); b.spendOn(y) },
+	"+":       func(b *budget, _, x, y any) { b.spend(shallowSize(x) + shallowSize(y)) },
+	"-":       func(b *budget, _, x, y any) { searchCost(b, x, y, nil) },
+	"*":       multiplyCost,
+	"/":       divideCost,
+	"%":       divideCost,
+
+	"search":    searchCost,
+	"regexp":    regexpCost,
+	"paths":     pathsCost,
+	"path":      func(b *budget, input, path, _ any) { pathsCost(b, input, []any{path}, nil) },
+	"join":      func(b *budget, input, glue, _ any) { b.spend(b.spendOn(glue) * members(input)) },
+	"series":    func(b *budget, _, n, _ any) { order, _ := gojq.ToFloat64(n); b.spend(slot * max(order, -order)) },
+	"transpose": transposeCost,
+	"stream":    streamCost,
+}
+
+// charge is the jq function that instrumented expressions call. It passes its input on.
+func charge(input any, args []any) any {
+	var operands [2]any
+	copy(operands[:], args[2:])
+	b := args[0].(*budget)
+	if costs[args[1].(string)](b, input, operands[0], operands[1]); b.err != nil {
+		return b.err
+	}
+	return input
+}
+
+func members(v any) float64 {
+	switch v := v.(type) {
+	case []any:
+		return float64(len(v))
+	case map[string]any:
+		return float64(len(v))
+	}
+	return 0
+}
+
+// searchCost is for comparing each member of one value with each of another.
+func searchCost(b *budget, x, y, _ any) {
+	b.spend(b.spendOn(x) * b.spendOn(y) / (32 * slot * slot))
+	b.spend(members(x) * members(y))
+}
+
+// multiplyCost allows for text times a number, which repeats the text.
+func multiplyCost(b *budget, _, x, y any) {
+	for _, pair := range [][2]any{{x, y}, {y, x}} {
+		size := b.spendOn(pair[0])
+		if _, isText := pair[0].(string); isText {
+			times, _ := gojq.ToFloat64(pair[1])
+			b.spend(size * times)
+		}
+	}
+}
+
+// divideCost allows for text divided by text, which splits it.
+func divideCost(b *budget, _, x, y any) { b.spend(slot*shallowSize(x) + shallowSize(y)) }
+
+// regexpCost is for a global match: gojq builds an object for each, and counts its offset from the start.
+func regexpCost(b *budget, input, pattern, _ any) {
+	const short, matchSize = 4 << 10, 32 * slot
+	text, _ := input.(string)
+	source, _ := pattern.(string)
+	if len(text) <= short {
+		return
+	}
+	each := matchSize + len(text)/16
+	if re, err := regexp.Compile("(?is)" + source); err == nil {
+		b.spend(float64(each * len(re.FindAllStringIndex(text, b.allowedBytes/each+1))))
+	}
+}
+
+// pathsCost is for an assignment: it copies what lies along a path, and pads a list out to an index.
+func pathsCost(b *budget, input, paths, _ any) {
+	list, _ := paths.([]any)
+	for n, path := range list {
+		steps, _ := path.([]any)
+		at := input
+		for _, step := range steps {
+			if n == 0 { // later paths reuse the copies
+				b.spend(shallowSize(at))
+			}
+			index, isIndex := gojq.ToFloat64(step)
+			array, _ := at.([]any)
+			object, _ := at.(map[string]any)
+			switch name, _ := step.(string); {
+			case !isIndex:
+				at = object[name]
+			case index >= 0 && index < float64(len(array)):
+				at = array[int(index)]
+			default:
+				at = nil
+				b.spend(slot * (index - float64(len(array))))
+			}
+		}
+	}
+}
+
+func transposeCost(b *budget, input, _, _ any) {
+	rows, _ := input.([]any)
+	var widest float64
+	for _, row := range rows {
+		widest = max(widest, shallowSize(row))
+	}
+	b.spend(widest * members(input))
+}
+
+// streamCost is for one [path, value] event of fromstream.
+func streamCost(b *budget, event, _, _ any) {
+	if pair, _ := event.([]any); len(pair) > 0 {
+		pathsCost(b, nil, pair[:1], nil)
+	}
+}

@@ -1,0 +1,40 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+var durationSyntax = regexp.MustCompile(`^(?:(\d{1,5})d)?((?:\d+(?:\.\d+)?(?:h|ms|m|s))*)$`)
+
+// ParseDuration reads a duration as a rules file has it: 90s, 1h30m, 30d.
+func ParseDuration(s string) (time.Duration, error) {
+	if m := durationSyntax.FindStringSubmatch(s); m != nil && s != "" {
+		days, _ := strconv.Atoi(m[1]) // none is zero
+		rest, err := time.ParseDuration("0s" + m[2])
+		if d := time.Duration(days)*day + rest; err == nil && d >= 0 {
+			return d, nil
+		}
+	}
+	return 0, fmt.Errorf("%s is not a duration; write a number with d, h, m or s, such as 90s, 1h30m or 30d", quote(s))
+}
+
+// FormatDuration writes a duration as a rules file has it, to the second.
+func FormatDuration(d time.Duration) string {
+	var s strings.Builder
+	for i, unit := range []time.Duration{day, time.Hour, time.Minute, time.Second} {
+		if d >= unit {
+			fmt.Fprintf(&s, "%d%c", d/unit, "dhms"[i])
+			d %= unit
+		}
+	}
+	if s.Len() == 0 {
+		return "0s"
+	}
+	return s.String()
+}

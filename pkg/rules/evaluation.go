@@ -1,0 +1,130 @@
+package rules
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/itchyny/gojq"
+)
+
+// evaluation runs expressions on the payloads of one body.
+type evaluation struct {
+	budget
+	rules         *Rules
+	in            Input
+	body          any
+	snsAttributes map[string]any
+	variables     []any // built when the interpreter is first needed
+	encoded       int   // bytes of payload written so far
+}
+
+var errTooMany = errors.New("too many values")
+
+// gave words a fault in what an expression gave. The cause goes on from "gave".
+func (e *expr) gave(cause error) error {
+	return fmt.Errorf("`%s` (%s) gave %w", e.setting, clip(e.src), cause)
+}
+
+// all appends an expression's outputs to out. Past the most allowed, it returns errTooMany.
+func (ev *evaluation) all(out []any, e *expr, input any, most int) (_ []any, err error) {
+	if v, ok := e.follow(input); ok {
+		return append(out, v), nil
+	}
+	if ev.variables == nil {
+		ev.variables = []any{ev.body, mergeAttributes(ev.in.Attributes, ev.snsAttributes), ev.in.Queue, &ev.budget}
+	}
+	defer func() {
+		// A fault in the interpreter would recur at every delivery, and take the whole batch with it.
+		if cause := recover(); cause != nil {
+			err = ev.failure(e, fmt.Errorf("%v", cause))
+		}
+	}()
+	ev.renew()
+	for outputs := e.code.RunWithContext(&ev.budget, input, ev.variables...); ; {
+		v, more := outputs.Next()
+		if cause, failed := v.(error); failed || ev.err != nil {
+			return nil, ev.failure(e, cause)
+		}
+		if !more {
+			return out, nil
+		}
+		if len(out) == most {
+			return nil, errTooMany
+		}
+		out = append(out, v)
+	}
+}
+
+func (ev *evaluation) failure(e *expr, cause error) error {
+	if ev.err != nil {
+		return fmt.Errorf("`%s` (%s) was stopped: %w; simplify the expression, or send less in one message", e.setting, clip(e.src), ev.err)
+	}
+	text := "it raised an error"
+	// The text of error(x) is all of x, which is of no known size.
+	if raised := gojq.ValueError(nil); !errors.As(cause, &raised) {
+		text = cause.Error()
+	} else if s, ok := raised.Value().(string); ok {
+		text = s
+	}
+	return fmt.Errorf("`%s` (%s) failed: %s; fix the message, or allow for it with ? or //", e.setting, clip(e.src), clip(text))
+}
+
+// one returns an expression's only output. It is null if there is none.
+func (ev *evaluation) one(e *expr, input any) (any, error) {
+	outputs, err := ev.all(make([]any, 0, 1), e, input, 1)
+	if errors.Is(err, errTooMany) {
+		return nil, e.gave(errors.New("several values where one is needed; pick one, as with first(…)"))
+	}
+	if len(outputs) == 0 {
+		return nil, err
+	}
+	return outputs[0], nil
+}
+
+// text returns the text of a setting's one value, or of its composite.
+func (ev *evaluation) text(ps parts, input any, limit int, read func(any, int) (string, error)) (string, error) {
+	var text string
+	var texts []any
+	for _, e := range ps.exprs {
+		v, err := ev.one(e, input)
+		if err != nil {
+			return "", err
+		}
+		if text, err = read(v, limit); err != nil {
+			return "", e.gave(err)
+		}
+		if !ps.composite {
+			return text, nil
+		}
+		texts = append(texts, text)
+	}
+	return ps.compose(texts, limit)
+}
+
+func (ps parts) compose(texts []any, limit int) (string, error) {
+	composite, err := compositeOf(texts, limit)
+	if err != nil {
+		return "", fmt.Errorf("`%s` (%s) gave %w", ps.exprs[0].setting, clip(ps.String()), err)
+	}
+	return composite, nil
+}
+
+// encode returns an expression's output as a payload.
+func (ev *evaluation) encode(e *expr, v any) (json.RawMessage, error) {
+	if v == nil {
+		return nil, e.gave(errors.New("null, which would lose the message; check the path, or give a fallback with //"))
+	}
+	ev.renew()
+	if ev.spendOn(v); ev.err != nil {
+		return nil, ev.failure(e, nil)
+	}
+	payload, err := gojq.Marshal(v)
+	switch ev.encoded += len(payload); {
+	case len(payload) > MaxBodyBytes:
+		return nil, e.gave(fmt.Errorf("a payload over the limit of %d MiB; keep less", MaxBodyBytes>>20))
+	case ev.encoded > MaxUnwrappedSize:
+		return nil, e.gave(fmt.Errorf("payloads over the limit of %d MiB for one body; keep less", MaxUnwrappedSize>>20))
+	}
+	return payload, err
+}

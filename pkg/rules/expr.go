@@ -1,0 +1,115 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/itchyny/gojq"
+)
+
+// program is a compiled jq expression.
+type program struct {
+	src  string
+	code *gojq.Code
+	// fields is set for a plain path such as .order.id, which needs no interpreter.
+	fields []string
+}
+
+// expr is a program as the value of a setting.
+type expr struct {
+	*program
+	setting string
+}
+
+// parts is a setting that is one expression, or a YAML list of them.
+type parts struct {
+	exprs     []*expr
+	composite bool
+}
+
+func (ps parts) given() bool { return len(ps.exprs) > 0 }
+
+func (ps parts) String() string {
+	sources := make([]string, len(ps.exprs))
+	for i, e := range ps.exprs {
+		sources[i] = e.src
+	}
+	if ps.composite {
+		return "[" + strings.Join(sources, ", ") + "]"
+	}
+	return strings.Join(sources, "")
+}
+
+var (
+	plainPath = regexp.MustCompile(`^(\.[A-Za-z_]\w*)+$`)
+	bareWord  = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+)
+
+func compile(src string) (*program, error) {
+	p := &program{src: strings.TrimSpace(src)}
+	query, err := gojq.Parse(src)
+	if err == nil {
+		err = instrument(query)
+	}
+	if err == nil {
+		p.code, err = gojq.Compile(query,
+			gojq.WithVariables([]string{"$body", "$attributes", "$queue", budgetVariable}),
+			gojq.WithFunction("instant", 0, 0, instant),
+			gojq.WithFunction(chargeFunction, 2, 4, charge))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bad jq in %s: %s; %s", quote(p.src), clip(err.Error()), jqAdvice(p.src))
+	}
+	if plainPath.MatchString(p.src) {
+		p.fields = strings.Split(p.src[1:], ".")
+	}
+	return p, nil
+}
+
+func jqAdvice(src string) string {
+	switch {
+	case bareWord.MatchString(src):
+		return fmt.Sprintf(`write .%s for the field, or '"%[1]s"' for that text`, clip(src))
+	case strings.HasPrefix(src, "$."):
+		return "this is jq, not JSONPath, so leave out the $"
+	case strings.HasPrefix(src, ".") && bareWord.MatchString(src[1:]):
+		return `write a field whose name has a dash as .["my-field"]`
+	default:
+		return "try it with jq, and put it in '…' if it holds a comma or #"
+	}
+}
+
+// follow takes a plain path. It reports false for whatever jq has more to say about.
+func (p *program) follow(v any) (any, bool) {
+	for _, field := range p.fields {
+		object, ok := v.(map[string]any)
+		if !ok {
+			return nil, false
+		}
+		v = object[field]
+	}
+	return v, p.fields != nil
+}
+
+// instant is the jq function from an RFC 3339 time to epoch nanoseconds.
+func instant(v any, _ []any) any {
+	s, ok := v.(string)
+	if !ok {
+		return fmt.Errorf("instant needs an RFC 3339 time as text, not %s", kind(v))
+	}
+	// RFC 3339 allows lower case and a space for the T, which Go does not.
+	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(s), " ", "T", 1))
+	if err != nil {
+		return errors.New("instant needs an RFC 3339 time such as 2027-01-05T10:00:00Z, not " + quote(s))
+	}
+	ns := big.NewInt(t.Unix())
+	ns.Mul(ns, big.NewInt(1e9)).Add(ns, big.NewInt(int64(t.Nanosecond())))
+	if ns.IsInt64() {
+		return int(ns.Int64())
+	}
+	return ns
+}

@@ -1,0 +1,185 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/itchyny/gojq"
+)
+
+const (
+	reserved       = "_layover_"
+	chargeFunction = reserved + "charge"
+	budgetVariable = "$" + reserved + "budget"
+	left, right    = "$" + reserved + "x", "$" + reserved + "y"
+)
+
+var (
+	// impure functions would let two deliveries of one message get different verdicts.
+	impure = strings.Fields("now localtime strflocaltime env $ENV input inputs")
+
+	// stepwise functions do work only in proportion to the steps that they take.
+	stepwise = strings.Fields(`empty error not select map recurse repeat range while until limit first last nth
+		isempty any all has in type length path paths getpath startswith endswith arrays objects iterables
+		booleans numbers strings nulls values scalars`)
+
+	// byFirstArgument gives the cost of each function whose work its input does not bound.
+	byFirstArgument = map[string]string{
+		"join": "join", "setpath": "path", "jn": "series", "yn": "series",
+		"contains": "search", "inside": "search", "indices": "search", "index": "search", "rindex": "search",
+		"match": "regexp", "capture": "regexp", "scan": "regexp", "splits": "regexp", "split": "regexp", "sub": "regexp", "gsub": "regexp",
+	}
+)
+
+// instrument rewrites a query so that each costly operation first charges the [budget] for what it
+// is about to do. The results are those of the query as written.
+func instrument(query *gojq.Query) error {
+	if strings.Contains(query.String(), reserved) {
+		return errors.New("names that hold " + reserved + " are reserved")
+	}
+	own := map[string]bool{} // the query's own functions and parameters, by name and arity
+	visit(reflect.ValueOf(query), func(node any) {
+		if def, ok := node.(*gojq.FuncDef); ok {
+			own[signature(def.Name, len(def.Args))] = true
+			for _, arg := range def.Args {
+				own[signature(strings.TrimPrefix(arg, "$"), 0)] = true
+			}
+		}
+	})
+
+	var err error
+	visit(reflect.ValueOf(query), func(node any) {
+		var metered string
+		var into *gojq.Term
+		switch node := node.(type) {
+		case *gojq.Query:
+			if metered = meterOperator(node); metered != "" {
+				into = &gojq.Term{}
+				*node = gojq.Query{Meta: node.Meta, Imports: node.Imports, FuncDefs: node.FuncDefs, Term: into}
+			}
+		case *gojq.Term:
+			switch into = node; {
+			case node.Type == gojq.TermTypeFormat && node.Str == nil:
+				metered = charging("read") + " | " + node.Format
+			case node.Func == nil || own[signature(node.Func.Name, len(node.Func.Args))]:
+			case slices.Contains(impure, node.Func.Name):
+				err = fmt.Errorf("%s is not available, since a message must get the same result at every delivery", node.Func.Name)
+			default:
+				metered = meterCall(node.Func)
+			}
+		case *gojq.String:
+			for _, piece := range node.Queries {
+				if piece.Term.Str == nil {
+					piece.Term.Query = &gojq.Query{Left: piece.Term.Query, Op: gojq.OpPipe, Right: chargeRead()}
+				}
+			}
+		}
+		if metered != "" && err == nil {
+			*into = gojq.Term{Type: gojq.TermTypeQuery, SuffixList: into.SuffixList}
+			if into.Query, err = gojq.Parse(metered); len(metered) > MaxFileBytes {
+				err = errors.New("the expression is too large")
+			}
+		}
+		if into != nil && metered != "" && err != nil {
+			*into = gojq.Term{Type: gojq.TermTypeIdentity} // the walk goes on, and must find a whole tree
+		}
+	})
+	return err
+}
+
+// meterOperator returns the jq that replaces an operation, or nothing if it is cheap as it is.
+func meterOperator(q *gojq.Query) string {
+	operate := func(l, r any, cost, op string) string {
+		return fmt.Sprintf("(%s) as %s | (%s) as %s | %s | %s %s %s", r, right, l, left, charging(cost, left, right), left, op, right)
+	}
+	assign := func(op string, value any) string {
+		return fmt.Sprintf("%s | (%s) %s (%s)", charging("paths", fmt.Sprintf("[path(%s)?]", q.Left)), q.Left, op, value)
+	}
+	switch op := q.Op; op {
+	case gojq.OpAdd, gojq.OpSub, gojq.OpMul, gojq.OpDiv, gojq.OpMod:
+		return operate(q.Left, q.Right, op.String(), op.String())
+	case gojq.OpEq, gojq.OpNe, gojq.OpGt, gojq.OpLt, gojq.OpGe, gojq.OpLe:
+		if !isLiteral(q.Left) && !isLiteral(q.Right) {
+			return operate(q.Left, q.Right, "compare", op.String())
+		}
+	case gojq.OpAssign, gojq.OpModify, gojq.OpUpdateAlt:
+		return assign(op.String(), q.Right)
+	case gojq.OpUpdateAdd, gojq.OpUpdateSub, gojq.OpUpdateMul, gojq.OpUpdateDiv, gojq.OpUpdateMod:
+		plain := strings.TrimSuffix(op.String(), "=")
+		return fmt.Sprintf("(%s) as %s | %s", q.Right, right, assign("|=", operate(".", right, plain, plain)))
+	}
+	return ""
+}
+
+// meterCall returns the jq that replaces a call of a built-in function, or nothing if it is cheap as it is.
+func meterCall(f *gojq.Func) string {
+	if strings.HasPrefix(f.Name, "$") || slices.Contains(stepwise, f.Name) {
+		return ""
+	}
+	stages := []string{charging("read")}
+	args := make([]string, len(f.Args))
+	for i, arg := range f.Args {
+		args[i] = fmt.Sprintf("(%s) | %s", arg, charging("read"))
+	}
+	switch cost := byFirstArgument[f.Name]; {
+	case f.Name == "transpose":
+		stages = append(stages, charging("transpose"))
+	case len(args) == 0 || f.Name == "split" && len(args) == 1: // that split takes no regexp
+	case f.Name == "pick":
+		stages = append(stages, charging("paths", fmt.Sprintf("[path(%s)?]", f.Args[0])))
+	case f.Name == "fromstream":
+		args[0] += " | " + charging("stream")
+	case cost != "":
+		stages = append(stages, fmt.Sprintf("(%s) as %s", f.Args[0], left), charging(cost, left))
+		args[0] = left
+	}
+	call := f.Name
+	if len(args) > 0 {
+		call += "(" + strings.Join(args, "; ") + ")"
+	}
+	return strings.Join(append(stages, call), " | ")
+}
+
+func charging(cost string, operands ...string) string {
+	return fmt.Sprintf("%s(%s)", chargeFunction, strings.Join(append([]string{budgetVariable, `"` + cost + `"`}, operands...), "; "))
+}
+
+func chargeRead() *gojq.Query {
+	query, _ := gojq.Parse(charging("read"))
+	return query
+}
+
+func isLiteral(q *gojq.Query) bool {
+	if q.Term == nil {
+		return false
+	}
+	switch q.Term.Type {
+	case gojq.TermTypeNull, gojq.TermTypeTrue, gojq.TermTypeFalse, gojq.TermTypeNumber:
+		return true
+	default:
+		return q.Term.Type == gojq.TermTypeString && q.Term.Str.Queries == nil
+	}
+}
+
+func signature(name string, arity int) string { return fmt.Sprint(name, "/", arity) }
+
+// visit calls do on every node of a syntax tree, children first. gojq has no walker of its own.
+func visit(v reflect.Value, do func(node any)) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			for i := range v.Elem().NumField() {
+				visit(v.Elem().Field(i), do)
+			}
+			do(v.Interface())
+		}
+	case reflect.Slice:
+		for i := range v.Len() {
+			visit(v.Index(i), do)
+		}
+	default:
+	}
+}

@@ -1,0 +1,140 @@
+// Package rules reads layover.yaml and applies it to messages.
+//
+// [Rules.Apply] is a pure function of the rules and the message: it reads no clock and no
+// environment, and its budgets count steps, so a redelivery always gets the same verdict.
+package rules
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Limits on a rules file, and on a body as a whole. Those on one message are beside [Message].
+const (
+	MaxFileBytes = 1 << 20
+	MaxTimeout   = 365 * day
+	MaxRetention = 3650 * day // short of `forever`
+
+	MaxBodyBytes     = 16 << 20
+	MaxNesting       = 200
+	MaxPayloads      = 10_000
+	MaxUnwrappedSize = 4 * MaxBodyBytes // of all the payloads of one body
+	MaxGroupBytes    = 1024
+)
+
+// Wildcard is the type that takes any name that no other type has.
+const Wildcard = "*"
+
+// Rules is a checked rules file. It is immutable, and safe for concurrent use.
+type Rules struct {
+	unwrap    *expr // nil leaves the body as it is
+	typeName  *expr
+	types     []*messageType // in file order
+	named     map[string]*messageType
+	unmatched Action
+}
+
+// messageType is one entry of `types`, with the defaults filled in.
+type messageType struct {
+	name string
+	line int
+
+	when, needsFrom, keep, group *expr
+	id, key, version             parts
+	needs                        []need
+
+	release, releaseOnTimeout, original bool
+	timeout, retention                  time.Duration
+	to                                  string
+
+	// own has the line of each setting that the type gives itself.
+	own map[string]int
+}
+
+// need is one entry of `needs`.
+type need struct {
+	typ       string
+	line      int
+	id        parts // none means the message's own
+	count     *int  // nil unless it is a plain number
+	countExpr *expr
+	stored    bool
+}
+
+// Load reads and checks a rules file.
+func Load(path string) (*Rules, error) {
+	src, err := ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, src)
+}
+
+// ReadFile returns a rules file's text. It reads no further than [Parse] needs to refuse a file
+// that is too large.
+func ReadFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the rules: %w", err)
+	}
+	defer f.Close()
+	src, err := io.ReadAll(io.LimitReader(f, MaxFileBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the rules: %w", err)
+	}
+	return src, nil
+}
+
+// Default returns the rules that apply without a file: each message names its own type, id and needs.
+func Default() *Rules { return defaultRules() }
+
+var defaultRules = sync.OnceValue(func() *Rules {
+	r, err := Parse("default rules", []byte(`types: {"*": {needs_from: .needs}}`))
+	if err != nil {
+		panic(err)
+	}
+	return r
+})
+
+// Joins reports whether the file has `types`. Without them it configures only the rebalancer.
+func (r *Rules) Joins() bool { return len(r.types) > 0 }
+
+// LongestTimeout is the longest that any message may wait.
+func (r *Rules) LongestTimeout() time.Duration {
+	var longest time.Duration
+	for _, t := range r.types {
+		if t.waits() {
+			longest = max(longest, t.timeout)
+		}
+	}
+	return longest
+}
+
+// Destinations returns the sorted names of the destinations that a message can be sent to.
+func (r *Rules) Destinations() []string {
+	var names []string
+	if r.unmatched == Pass {
+		names = append(names, DefaultDestination)
+	}
+	for _, t := range r.types {
+		if t.release {
+			names = append(names, t.to)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// provider returns the type whose settings a message of that name gets, or nil.
+func (r *Rules) provider(name string) *messageType {
+	if t := r.named[name]; t != nil {
+		return t
+	}
+	return r.named[Wildcard]
+}
+
+func (t *messageType) waits() bool { return t.release && (len(t.needs) > 0 || t.needsFrom != nil) }

@@ -1,0 +1,142 @@
+package rules
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/itchyny/gojq"
+)
+
+// The errors here complete the sentence "`id` gave …".
+
+// textOf returns the text that stands for a value as an id, key, type or group.
+func textOf(v any, limit int) (string, error) {
+	text, isText := v.(string)
+	if !isText {
+		d, isNumber := decimalOf(v)
+		if !isNumber {
+			return "", errNotText(v)
+		}
+		if f, rounded := v.(float64); rounded && math.Abs(f) >= 1<<53 {
+			return "", errors.New("a number that arithmetic has rounded; use it as it came, or keep to whole numbers")
+		}
+		if max(d.exponent, -d.exponent) > limit {
+			return "", errTooLong(limit)
+		}
+		text = d.plain()
+	}
+	switch {
+	case text == "":
+		return "", errNotText(v)
+	case len(text) > limit:
+		return "", errTooLong(limit)
+	case !utf8.ValidString(text):
+		return "", errors.New("text that is not valid Unicode; fix the producer, or encode it with @base64")
+	}
+	return strings.Clone(text), nil // or else it would keep the whole body in memory
+}
+
+// compositeOf returns values as a compact JSON array of strings.
+func compositeOf(values []any, limit int) (string, error) {
+	texts := make([]any, len(values))
+	for i, v := range values {
+		var err error
+		if texts[i], err = textOf(v, limit); err != nil {
+			return "", err
+		}
+	}
+	composite, err := gojq.Marshal(texts)
+	if len(composite) > limit {
+		return "", errTooLong(limit)
+	}
+	return string(composite), err
+}
+
+// textOrComposite is [textOf], but takes a list for a composite.
+func textOrComposite(v any, limit int) (string, error) {
+	if list, _ := v.([]any); len(list) > 0 {
+		return compositeOf(list, limit)
+	}
+	return textOf(v, limit)
+}
+
+// countOf reads a count, which may be a number or its digits as text.
+func countOf(v any) (int, error) {
+	if text, _ := v.(string); isNumber(text) {
+		v = json.Number(text)
+	}
+	d, ok := decimalOf(v)
+	switch {
+	case !ok:
+		return 0, fmt.Errorf("%s; it must be a whole number", kind(v))
+	case d.negative || d.exponent < len(d.digits):
+		return 0, errors.New("a negative number or a fraction; it must be a whole number, zero or more")
+	}
+	if d.exponent < 10 {
+		if n, _ := strconv.Atoi(d.plain()); n <= MaxCount {
+			return n, nil
+		}
+	}
+	return 0, fmt.Errorf("more than the limit of %d; split the set", MaxCount)
+}
+
+func errNotText(v any) error {
+	fix := "check the path, and that the producer sets it"
+	if _, isList := v.([]any); isList {
+		fix = "add [] to take each member, or write a composite as a YAML list"
+	}
+	return fmt.Errorf("%s where text or a number is needed; %s", kind(v), fix)
+}
+
+func errTooLong(limit int) error {
+	return fmt.Errorf("a value over the limit of %d bytes; use a shorter one", limit)
+}
+
+func errUnkeyed(typ string) error {
+	return fmt.Errorf("but type %s has no `key`, so an id has only one such message; set its `key` to what tells them apart", quote(typ))
+}
+
+// kind names a value without giving its content.
+func kind(v any) string {
+	switch v := v.(type) {
+	case nil:
+		return "null"
+	case bool:
+		return strconv.FormatBool(v)
+	case string:
+		if v == "" {
+			return "empty text"
+		}
+		return "text"
+	case []any:
+		return "a list"
+	case map[string]any:
+		return "an object"
+	}
+	if _, ok := decimalOf(v); !ok {
+		return "a number out of range"
+	}
+	return "a number"
+}
+
+// clip keeps a reason short and printable, whatever text it cites.
+func clip(s string) string {
+	const longest = 160
+	if len(s) > longest {
+		s = s[:longest] + "…"
+	}
+	return strings.Join(strings.Fields(strings.ToValidUTF8(s, "")), " ")
+}
+
+func quote(s string) string {
+	const longest = 80
+	if len(s) > longest {
+		s = strings.ToValidUTF8(s[:longest], "") + "…"
+	}
+	return strconv.Quote(s)
+}
