@@ -9,12 +9,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/layover/layover/pkg/awss3"
 	"github.com/layover/layover/pkg/awssqs"
 	"github.com/layover/layover/pkg/dynamo"
+	"github.com/layover/layover/pkg/intake"
 )
 
 // Stack makes adapters. None makes a call until it is used, a binary links only those that it asks
@@ -67,4 +69,9 @@ func (s *Stack) Blobs() *awss3.Blobs {
 		o.DisableLogOutputChecksumValidationSkipped = true
 	})
 	return awss3.New(client, s.Bucket, s.ReadBuckets...)
+}
+
+// Intake returns the event source mappings of the sources.
+func (s *Stack) Intake() intake.Valve {
+	return intake.Valve{Mappings: intake.NewLambda(lambda.NewFromConfig(s.Config), s.Name), Sources: s.Sources}
 }
