@@ -8,6 +8,7 @@ import (
 // TypeInfo describes a type for people. Expressions are given as they were written.
 type TypeInfo struct {
 	Name             string
+	Line             int
 	Needs            []NeedInfo
 	NeedsFrom        string
 	Release          bool
@@ -28,7 +29,7 @@ type NeedInfo struct {
 func (r *Rules) Types() []TypeInfo {
 	infos := make([]TypeInfo, len(r.types))
 	for i, t := range r.types {
-		infos[i] = TypeInfo{Name: t.name, Release: t.release, Timeout: t.timeout, ReleaseOnTimeout: t.releaseOnTimeout, To: t.to}
+		infos[i] = TypeInfo{Name: t.name, Line: t.line, Release: t.release, Timeout: t.timeout, ReleaseOnTimeout: t.releaseOnTimeout, To: t.to}
 		if t.needsFrom != nil {
 			infos[i].NeedsFrom = t.needsFrom.src
 		}
