@@ -24,7 +24,7 @@ var ErrHeldBack = errors.New("an earlier message of its group was not sent")
 func Send(ctx context.Context, s Sender, queue string, messages []Message) []error {
 	results := make([]error, len(messages))
 	failed := map[string]bool{}
-	for _, turn := range turns(queue, messages) {
+	for _, turn := range Turns(len(messages), func(i int) (string, bool) { return messages[i].Group, IsFIFO(queue) }) {
 		var ready []int
 		for _, i := range turn {
 			switch size := messages[i].Size(); {
@@ -47,20 +47,21 @@ func Send(ctx context.Context, s Sender, queue string, messages []Message) []err
 	return results
 }
 
-// turns deals messages into sets that may be sent at once: the nth holds the nth of each FIFO group.
-func turns(queue string, messages []Message) [][]int {
+// Turns deals the indexes 0 to n-1 into sets that may go at once without reordering a FIFO group:
+// the kth set holds the kth member of each group, and the first also holds all that have none.
+func Turns[G comparable](n int, groupOf func(i int) (group G, ordered bool)) [][]int {
 	var turns [][]int
-	seen := map[string]int{}
-	for i, m := range messages {
-		n := 0
-		if IsFIFO(queue) {
-			n = seen[m.Group]
-			seen[m.Group]++
+	seen := map[G]int{}
+	for i := range n {
+		k := 0
+		if group, ordered := groupOf(i); ordered {
+			k = seen[group]
+			seen[group]++
 		}
-		if n == len(turns) {
+		if k == len(turns) {
 			turns = append(turns, nil)
 		}
-		turns[n] = append(turns[n], i)
+		turns[k] = append(turns[k], i)
 	}
 	return turns
 }

@@ -1,0 +1,166 @@
+package join
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/layover/layover/pkg/parallel"
+	"github.com/layover/layover/pkg/rules"
+)
+
+// A wait at its deadline may lack only a parent that is stored and waiting too. If every message of
+// that chain has come, the chain is draining and the wait must not expire. Finding out is a walk up
+// the chain, which leaves shortcuts so that all the walks of one chain together are linear in it.
+const (
+	// shortcutEvery is the spacing of shortcuts, and the length past which a walk counts as long.
+	shortcutEvery = 8
+	// maxWalk is how far one walk goes. The next starts where it ended.
+	maxWalk = 1024
+	// hopTime is generous for one release to lead to the next.
+	hopTime = 100 * time.Millisecond
+	// minReprieve is the least that a timeout is put off by.
+	minReprieve = 15 * time.Second
+	// maxCandidates caps the unreleased members of a counted set that are tried as a parent.
+	maxCandidates = 16
+)
+
+// shortcut records that, at one time, a wait was so many hops behind another.
+type shortcut struct {
+	To   Ref    `cbor:"1,keyasint"`
+	Hops int    `cbor:"2,keyasint"`
+	At   millis `cbor:"3,keyasint"`
+}
+
+// link is a wait on a walk, with its distance from the start.
+type link struct {
+	*visit
+	hops int
+}
+
+// reprieve returns when to look again at an overdue wait, or zero if it times out now.
+func (r *run) reprieve(ctx context.Context, v *visit, now time.Time) (time.Time, error) {
+	if until, err := r.respite(); err != nil || until.After(now) {
+		return until, err
+	}
+	missing, err := v.survey.unmet(ctx, r.Engine, lookupFor(&v.wait, now))
+	if err != nil || len(missing) == 0 {
+		return time.Time{}, err
+	}
+	parents := make([]*Wait, len(missing))
+	err = parallel.Try(len(missing), width, func(i int) (err error) {
+		parents[i], err = r.openParent(ctx, &v.wait, v.survey.needs[missing[i]], v.survey.matches[missing[i]])
+		return err
+	})
+	if err != nil || slices.Contains(parents, nil) {
+		return time.Time{}, err
+	}
+	if stuck, err := r.walk(ctx, v, parents[0], now); err != nil || stuck {
+		return time.Time{}, err
+	}
+	// Its parent's release wakes it. This is only in case that fails to come.
+	return now.Add(min(max(now.Sub(v.wait.Deadline), minReprieve), firstCheck)), nil
+}
+
+// openParent returns the wait of a stored message that, once released, would help to meet a need.
+// It returns nil if what is stored cannot meet it.
+func (r *run) openParent(ctx context.Context, w *Wait, need rules.Need, have []match) (*Wait, error) {
+	refs, err := r.unreleased(ctx, need, have, lookupFor(w, r.now()))
+	if err != nil || len(have)+len(refs) < need.Count {
+		return nil, err
+	}
+	for _, ref := range refs[:min(len(refs), maxCandidates)] {
+		// One that is released has been since the need was read.
+		parent, err := r.Wait(ctx, ref)
+		if err != nil || parent.open() || parent.State == StateReleased {
+			return &parent, err
+		}
+	}
+	return nil, nil
+}
+
+// walk follows open parents from a wait, and reports whether they end at something that has not come.
+func (r *run) walk(ctx context.Context, start *visit, parent *Wait, now time.Time) (stuck bool, err error) {
+	path := []link{{visit: start}, {visit: &visit{wait: *parent, from: start.from}, hops: 1}}
+	seen := map[Ref]bool{start.wait.Ref: true}
+	for len(path) < maxWalk && r.now().Before(r.stop) {
+		top := path[len(path)-1]
+		if stuck = seen[top.wait.Ref]; stuck {
+			path = path[:len(path)-1] // A cycle.
+			break
+		}
+		seen[top.wait.Ref] = true
+		if len(path) == 2*shortcutEvery {
+			// Long walks take turns, so that each finds the shortcuts of the last.
+			r.longWalk <- struct{}{}
+			defer func() { <-r.longWalk }()
+		}
+		var next link
+		if next, stuck, err = r.climb(ctx, top, now); err != nil {
+			return false, err
+		}
+		if next.visit == nil {
+			break
+		}
+		path = append(path, next)
+	}
+	if err := r.leaveShortcuts(ctx, path); err != nil || !stuck {
+		return false, err
+	}
+	// An ancestor that is due to be released without its needs goes first, and may free the rest.
+	for _, l := range slices.Backward(path[1:]) {
+		if w := &l.wait; w.State == StateWaiting && w.OnTimeout == OnTimeoutRelease && !now.Before(w.Deadline) && !w.Leased(now) {
+			_, err := r.timeOut(ctx, l.visit, OnTimeoutRelease)
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// climb returns the next wait up from one. With none, it reports whether this one is stuck.
+func (r *run) climb(ctx context.Context, from link, now time.Time) (next link, stuck bool, err error) {
+	w := &from.wait
+	if w.State != StateWaiting || w.Held {
+		return link{}, w.State != StateReleasing && w.State != StateReleased, nil
+	}
+	if s := w.ahead; s != nil {
+		far, err := r.Wait(ctx, s.To)
+		switch {
+		case err != nil:
+			return link{}, false, err
+		case far.open():
+			return link{&visit{wait: far, from: from.from}, from.hops + s.Hops}, false, nil
+		case far.State == StateReleased && now.Before(s.At.time().Add(minReprieve+time.Duration(s.Hops)*hopTime)):
+			return link{}, false, nil
+		}
+	}
+	if err := r.loadSurvey(ctx, from.visit); err != nil {
+		return link{}, false, err
+	}
+	position, err := from.survey.firstUnmet(ctx, r.Engine, lookupFor(w, now), 0)
+	if err != nil {
+		return link{}, false, err
+	}
+	if position < 0 {
+		return link{}, false, r.step(ctx, from.visit) // Its wake-up may have been lost.
+	}
+	parent, err := r.openParent(ctx, w, from.survey.at(position), from.survey.matches[from.survey.order[position]])
+	if err != nil || parent == nil {
+		return link{}, true, err
+	}
+	return link{&visit{wait: *parent, from: from.from}, from.hops + 1}, false, nil
+}
+
+// leaveShortcuts points some of the waits on a long walk at its end. A shortcut is only a hint,
+// so one that loses a race is dropped.
+func (r *run) leaveShortcuts(ctx context.Context, path []link) error {
+	top, at := path[len(path)-1], toMillis(r.now())
+	return parallel.Try((len(path)-2)/shortcutEvery, width, func(i int) error {
+		l := path[1+i*shortcutEvery]
+		w := l.wait
+		w.ahead = &shortcut{To: top.wait.Ref, Hops: top.hops - l.hops, At: at}
+		stored, _, err := r.save(ctx, w)
+		l.wait = stored
+		return err
+	})
+}
