@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/spf13/cobra"
+
+	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/stack/lookup"
+)
+
+const (
+	defaultStack  = "layover"
+	stackVariable = "LAYOVER_STACK"
+)
+
+// stackFlags say which stack a command acts on, and how to reach AWS.
+type stackFlags struct{ stack, profile, region, endpoint string }
+
+func addStackFlags(cmd *cobra.Command) *stackFlags {
+	f, flags := new(stackFlags), cmd.Flags()
+	flags.StringVarP(&f.stack, "stack", "s", "", "the CloudFormation stack's `NAME` (default $"+stackVariable+", or "+defaultStack+")")
+	flags.StringVar(&f.profile, "profile", "", "use the AWS profile of this `NAME`")
+	flags.StringVar(&f.region, "region", "", "the AWS `REGION`")
+	flags.StringVar(&f.endpoint, "endpoint-url", "", "reach AWS at this `URL`, such as an emulator's")
+	complete(cmd, "stack", func(ctx context.Context) ([]string, error) {
+		cfg, err := f.config(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return lookup.Names(ctx, cfg)
+	})
+	return f
+}
+
+func (f *stackFlags) name() string { return cmp.Or(f.stack, os.Getenv(stackVariable), defaultStack) }
+
+// config loads the usual AWS settings, with the flags on top.
+func (f *stackFlags) config(ctx context.Context) (aws.Config, error) {
+	if u, err := url.Parse(f.endpoint); f.endpoint != "" && (err != nil || u.Host == "") {
+		return aws.Config{}, fmt.Errorf("--endpoint-url %q is not a URL; write it as http://127.0.0.1:4566", f.endpoint)
+	}
+	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithSharedConfigProfile(f.profile), config.WithRegion(f.region), config.WithBaseEndpoint(f.endpoint))
+	if err != nil {
+		return cfg, fmt.Errorf("load the AWS settings: %w; check --profile and AWS_PROFILE against `aws configure list-profiles`", err)
+	}
+	if cfg.Region == "" {
+		return cfg, errors.New("no AWS region is set; give --region, or set AWS_REGION")
+	}
+	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
+		return cfg, fmt.Errorf("no AWS credentials; give --profile, or sign in with `aws configure` or `aws sso login` (%w)", err)
+	}
+	return cfg, nil
+}
+
+// deployment is the stack that the flags name.
+type deployment struct {
+	lookup.Deployed
+	flags *stackFlags
+}
+
+// open finds the stack, whether or not it has the join.
+func (f *stackFlags) open(ctx context.Context) (deployment, error) {
+	cfg, err := f.config(ctx)
+	if err != nil {
+		return deployment{}, err
+	}
+	found, err := lookup.Stack(ctx, cfg, f.name())
+	if errors.Is(err, lookup.ErrNotFound) {
+		next := "deploy it, or check --stack, --region and --profile"
+		if names, _ := lookup.Names(ctx, cfg); len(names) > 0 { // only a hint, so its failure is no matter
+			next = "give --stack or set " + stackVariable + " to one of: " + strings.Join(names, ", ")
+		}
+		err = fmt.Errorf("%w; %s", err, next)
+	}
+	return deployment{found, f}, err
+}
+
+// openJoin is open for a command that needs the join.
+func (f *stackFlags) openJoin(ctx context.Context) (deployment, error) {
+	d, err := f.open(ctx)
+	if err == nil && d.DeadLetters == "" {
+		err = fmt.Errorf("stack %q only rebalances; add `types` to its rules and deploy again, or name another with --stack", d.Name)
+	}
+	return d, err
+}
+
+// engine returns a join on the stack's resources. cfg gives the rest, such as Rules, and may be zero.
+func (d deployment) engine(cfg join.Config) (*join.Engine, error) {
+	cfg.Store, cfg.Queues, cfg.Blobs = d.Store(), d.Queues(), d.Blobs()
+	cfg.Destinations, cfg.DeadLetters, cfg.Now = d.Destinations, d.DeadLetters, time.Now
+	return join.New(cfg)
+}
+
+// suggest writes a command line for the user to paste, aimed at the same stack as this one.
+func (f *stackFlags) suggest(command string, args ...string) string {
+	words := []string{"layover", command}
+	for _, flag := range [][2]string{{"stack", f.stack}, {"profile", f.profile}, {"region", f.region}, {"endpoint-url", f.endpoint}} {
+		if flag[1] != "" {
+			words = append(words, "--"+flag[0], shellWord(flag[1]))
+		}
+	}
+	for _, arg := range args {
+		words = append(words, shellWord(arg))
+	}
+	return strings.Join(words, " ")
+}
+
+// complete offers a flag's values to the shell. A failure offers nothing.
+func complete(cmd *cobra.Command, flag string, values func(context.Context) ([]string, error)) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+		const patience = 5 * time.Second
+		ctx, cancel := context.WithTimeout(cmd.Context(), patience)
+		defer cancel()
+		all, _ := values(ctx)
+		for i, value := range all {
+			all[i] = printable(value)
+		}
+		return all, cobra.ShellCompDirectiveNoFileComp
+	}))
+}
