@@ -1,0 +1,125 @@
+STACK      ?= layover
+RULES      ?= layover.yaml
+PARAMETERS ?= parameters.yaml
+# The folder of your own main package, to deploy as both ingest and the sweeper.
+HANDLER    ?=
+# An emulator runs functions on this machine, whatever the template says.
+ARCH       ?= $(if $(AWS_ENDPOINT_URL),$(subst amd64,x86_64,$(shell go env GOHOSTARCH)),arm64)
+SAM_FLAGS  ?= --resolve-s3
+VERSION    ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FUZZTIME   ?= 20s
+
+GOLANGCI_LINT := .tools/golangci-lint-v2.16.0/golangci-lint
+ACTIONLINT    := .tools/actionlint-v1.7.12/actionlint
+SAM           := .tools/sam/bin/sam
+LAUNCH        := go run ./localstack/launch
+PLATFORMS     := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+
+# Every build but the race detector's and dist's has the same flags, so the AWS SDK is compiled once.
+export CGO_ENABLED       := 0
+export SAM_CLI_TELEMETRY := 0
+export __SAM_CLI_APP_DIR := $(CURDIR)/.tools/sam-settings
+export HANDLER
+MAKEFLAGS += --no-print-directory
+
+.PHONY: help build validate demo local local-down deploy dist sam
+.PHONY: test test-unit test-emulator test-localstack lint lint-go lint-templates lint-workflows bench soak fuzz
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build bin/layover, and each function under bin/functions
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/layover ./cmd/layover
+	$(MAKE) build-Ingest VALIDATE_FLAGS= ARTIFACTS_DIR='$(CURDIR)/bin/functions/ingest'
+	$(MAKE) build-Sweeper VALIDATE_FLAGS= ARTIFACTS_DIR='$(CURDIR)/bin/functions/sweeper'
+	$(MAKE) build-Rebalancer VALIDATE_FLAGS= ARTIFACTS_DIR='$(CURDIR)/bin/functions/rebalancer'
+
+demo: ## Join a shuffled supply chain in memory (needs only Go)
+	@go run ./cmd/layover run --rules events/examples/supply-chain/layover.yaml events/examples/supply-chain/messages.jsonl
+
+local: ## Deploy to a local emulator, and leave it running
+	@$(LAUNCH) up -- $(MAKE) deploy
+	@echo 'Then try: go run ./cmd/layover status --stack $(STACK)'
+
+local-down: ## Stop that emulator, and drop its data
+	@$(LAUNCH) down
+
+deploy: sam ## Deploy to AWS (STACK, RULES, PARAMETERS, HANDLER, ARCH, SAM_FLAGS)
+	@go run ./infra/deploy --sam $(SAM) --stack '$(STACK)' --rules '$(RULES)' --parameters '$(PARAMETERS)' --architecture '$(ARCH)' -- $(SAM_FLAGS)
+
+dist: ## Build release archives of the CLI under dist
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=layover-$(VERSION)-$${platform%/*}-$${platform#*/}; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/ ./cmd/layover; \
+		cp LICENSE README.md layover.schema.json dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+
+test: ## Run every test that needs only Go and Python
+	$(MAKE) -j2 test-unit test-emulator
+
+test-unit: ## Run the Go-only tests, with the race detector
+	CGO_ENABLED=1 go test -race ./...
+
+# The packages that have tests behind the emulator tag.
+EMULATOR_TESTS = $(sort $(patsubst %/,./%,$(dir $(shell grep -rl --include='*_test.go' '^//go:build emulator' $(patsubst %/,%,$(wildcard */))))))
+
+test-emulator: sam ## Run the contract suites and deployed stacks, on MiniStack or at AWS_ENDPOINT_URL
+	$(LAUNCH) run -- go test -tags emulator -count=1 -parallel 16 -timeout 12m $(TEST_FLAGS) $(EMULATOR_TESTS)
+
+test-localstack: export PYTHON ?= $(firstword $(wildcard $(addsuffix /bin/python3,$(shell pyenv prefix 3.13 2>/dev/null))) python3)
+test-localstack: ## Run the queue, blob and mover tests on LocalStack's own SQS and S3 (needs Python 3.12)
+	$(LAUNCH) run --emulator localstack -- go test -tags emulator -count=1 $(TEST_FLAGS) $(filter ./pkg/awssqs ./pkg/awss3 ./pkg/rebalance%,$(EMULATOR_TESTS))
+
+lint: ## Lint the Go, the templates and the workflow
+	$(MAKE) -j2 --keep-going lint-go lint-templates lint-workflows
+
+lint-go: $(GOLANGCI_LINT)
+	go vet -tags emulator ./...
+	$(GOLANGCI_LINT) run
+
+lint-templates: sam
+	set -e; for template in template.yaml infra/*.yaml; do $(SAM) validate --lint --region us-east-1 --template-file $$template; done
+
+lint-workflows: $(ACTIONLINT)
+	$(ACTIONLINT)
+
+bench: ## Run the benchmarks
+	go test -run '^$$' -bench . -timeout 0 ./bench/...
+
+soak: ## Run the fault simulation over ten million messages
+	go test ./bench/faults -run TestSoak -soak -timeout 0 -v
+
+fuzz: ## Run each fuzz test for FUZZTIME
+	@set -e; for package in $$(go list ./...); do \
+		for name in $$(go test -list '^Fuzz' $$package | grep '^Fuzz' || true); do \
+			echo $$package $$name; go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+# sam build calls these, by each function's logical id.
+build-Ingest:     PACKAGE = $(or $(HANDLER),functions/ingest)
+build-Sweeper:    PACKAGE = $(or $(HANDLER),functions/sweeper)
+build-Rebalancer: PACKAGE = functions/rebalancer
+build-Ingest build-Sweeper build-Rebalancer: validate
+	GOOS=linux GOARCH=$(subst x86_64,amd64,$(ARCH)) go build -C '$(PACKAGE)' -tags lambda.norpc -ldflags '-s -w' -o '$(ARTIFACTS_DIR)/bootstrap' .
+	install -m 644 '$(RULES)' '$(ARTIFACTS_DIR)/layover.yaml'
+
+# make deploy sets DESTINATIONS to the names in parameters.yaml. A bare `sam build` has none to offer.
+VALIDATE_FLAGS = --destinations '$(DESTINATIONS)'
+validate:
+	@go run ./cmd/layover validate --rules '$(RULES)' $(VALIDATE_FLAGS)
+
+# SAM's weekly check for a new version has no switch, but skips a week that it thinks it has done.
+sam:
+	@$(LAUNCH) install sam
+	@mkdir -p '$(__SAM_CLI_APP_DIR)'
+	@test -f '$(__SAM_CLI_APP_DIR)/metadata.json' || echo '{"lastVersionCheck": 9999999999.0}' > '$(__SAM_CLI_APP_DIR)/metadata.json'
+
+.tools/golangci-lint-%/golangci-lint:
+	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+.tools/actionlint-%/actionlint:
+	GOBIN='$(abspath $(@D))' go install github.com/rhysd/actionlint/cmd/actionlint@$*
