@@ -77,6 +77,9 @@ func (g *Guard) Settle(ctx context.Context, batch []queue.Delivery, results []er
 		g.failure, g.probed = nil, time.Time{}
 		return false, nil
 	}
+	// This also keeps a mark and its disabling well within the time that the sweeper leaves marks alone.
+	ctx, cancel := context.WithTimeout(ctx, Reserve-time.Second/2)
+	defer cancel()
 	now, source := g.Now(), failed[0].Queue
 	down := g.down(ctx, now, slices.ContainsFunc(failed, func(d queue.Delivery) bool { return d.Receives > 1 }))
 	pause := down && now.Sub(g.tried[source]) >= pauseEvery

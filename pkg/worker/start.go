@@ -1,0 +1,56 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambda"
+
+	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/rules"
+	"github.com/layover/layover/pkg/stack"
+	"github.com/layover/layover/pkg/telemetry"
+)
+
+// Start serves a function of the stack that the environment describes, and never returns.
+// Each option may change the engine's configuration, to add Handlers or a Hook.
+func Start(options ...func(*join.Config)) {
+	w, err := Load(context.Background(), options...)
+	if err != nil {
+		telemetry.NewLogger(os.Stdout).Error("the function cannot start", "error", err)
+		os.Exit(1)
+	}
+	lambda.StartHandlerFunc(w.Handle)
+}
+
+// Load returns the worker that [Start] serves. Its rules are layover.yaml, beside the binary.
+func Load(ctx context.Context, options ...func(*join.Config)) (*Worker, error) {
+	for _, name := range []string{"LAYOVER_STACK", "LAYOVER_TABLE", "LAYOVER_BUCKET", "LAYOVER_DEAD_LETTERS"} {
+		if os.Getenv(name) == "" {
+			return nil, fmt.Errorf("%s is not set: the stack's template sets it", name)
+		}
+	}
+	s, err := stack.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	file, err := rules.Load(filepath.Join(os.Getenv("LAMBDA_TASK_ROOT"), "layover.yaml"))
+	if err != nil {
+		return nil, err
+	}
+	queues := s.Queues()
+	engine := join.Config{
+		Rules: file, Store: s.Store(), Queues: queues, Blobs: s.Blobs(),
+		Destinations: s.Destinations, DeadLetters: s.DeadLetters, Now: time.Now,
+	}
+	for _, option := range options {
+		option(&engine)
+	}
+	return New(Config{
+		Join: engine, Queues: queues, Deliveries: queues.Deliveries, SweepQueue: s.SweepQueue, Valve: s.Intake(),
+		Stack: s.Name, Function: os.Getenv("AWS_LAMBDA_FUNCTION_NAME"), Out: os.Stdout,
+	})
+}
