@@ -198,13 +198,17 @@ func (r *run) createWait(ctx context.Context, v *visit, a *arrival) (done bool, 
 	w := &v.wait
 	*w = Wait{
 		Ref: a.Ref, State: StateWaiting, Created: now, Deadline: a.Deadline, OnTimeout: terms.OnTimeout, Held: terms.Held,
-		To: terms.To, Queue: terms.Queue, Note: a.Note, needs: copyNeeds(terms.Needs), expires: a.record.expires,
+		To: terms.To, Queue: terms.Queue, Note: a.Note, Listings: terms.Listings,
+		needs: copyNeeds(terms.Needs), expires: a.record.expires,
 	}
 	if w.Deadline.IsZero() {
 		w.Deadline = a.received.Truncate(time.Millisecond).Add(terms.Timeout)
 	}
 	if a.letter != nil {
 		w.Generation = a.letter.Generation + 1
+	}
+	if err := r.list(ctx, w.Listings, w.Deadline.Add(Grace)); err != nil {
+		return false, err
 	}
 	v.survey = newSurvey(a.Ref, terms.Needs)
 	l := lookupFor(w, now)
@@ -238,11 +242,12 @@ func (r *run) reopen(ctx context.Context, v *visit, a *arrival) (err error) {
 		}
 		deadline := now.Add(terms.Timeout)
 		if w.Held && w.OnTimeout == OnTimeoutRelease {
-			deadline = now // It was scheduled, and its time has come.
+			deadline = w.Deadline // It is scheduled, for a time that stays.
 		}
 		*w = Wait{
 			Ref: w.Ref, State: StateWaiting, Generation: w.Generation + 1, Created: now, Deadline: deadline,
-			OnTimeout: w.OnTimeout, Held: w.Held, To: terms.To, Queue: w.Queue, Note: w.Note, token: w.token, expires: w.expires,
+			OnTimeout: w.OnTimeout, Held: w.Held, To: terms.To, Queue: w.Queue, Note: w.Note, Listings: w.Listings,
+			token: w.token, expires: w.expires,
 		}
 		w.Due = nextCheck(w, now)
 		return true
@@ -250,5 +255,8 @@ func (r *run) reopen(ctx context.Context, v *visit, a *arrival) (err error) {
 	if reopened {
 		r.cfg.Observe(Event{Kind: Reopened, Ref: a.Ref})
 	}
-	return err
+	if err != nil || v.wait.State.Finished() {
+		return err
+	}
+	return r.list(ctx, v.wait.Listings, v.wait.Deadline.Add(Grace))
 }

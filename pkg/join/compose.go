@@ -141,7 +141,7 @@ func (r *run) compose(ctx context.Context, p *parcel) error {
 		if p.message.Group = terms.FairGroup; queue.IsFIFO(p.queue) {
 			p.message.Group = terms.Group
 		}
-		if terms.Body != "" && p.handler == nil && !r.cfg.AlwaysJoined {
+		if terms.Body != "" && p.handler == nil && (!r.cfg.AlwaysJoined || w.Queue != "") {
 			p.message.Body = terms.Body
 			return nil
 		}

@@ -30,8 +30,6 @@ const (
 	// DefaultAttempts spreads the sends of one release over about four hours.
 	DefaultAttempts = 12
 
-	// MaxMessageBytes limits a body that comes behind an S3 pointer.
-	MaxMessageBytes = 8 << 20
 	// MaxJoinBytes limits a message and its needs together.
 	MaxJoinBytes = 48 << 20
 )

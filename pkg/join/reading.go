@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/layover/layover/pkg/blob"
@@ -45,10 +46,6 @@ func (in *reading) read(ctx context.Context) ([]*arrival, error) {
 	if letter, ok := ParseDeadLetter(d.Body); ok && !in.importing {
 		return in.readLetter(ctx, letter)
 	}
-	if len(d.Body) > MaxMessageBytes {
-		in.reject(rules.Message{}, 0, 0, fmt.Sprintf("the body is %d bytes, over the limit of %d: split it", len(d.Body), MaxMessageBytes))
-		return nil, nil
-	}
 	if in.cfg.Hook != nil {
 		hooked := d
 		hooked.Attributes = maps.Clone(d.Attributes)
@@ -81,6 +78,9 @@ func (in *reading) sort(source queue.Message, results []rules.Result) []*arrival
 		if in.retry != nil && in.retry.Parts == len(results) && in.retry.Part != part {
 			continue
 		}
+		if result.Action == rules.Store && (result.Message.Type == DeferredType || slices.ContainsFunc(result.Message.Needs, needsDeferred)) {
+			result.Action, result.Reason = rules.Reject, "the type "+DeferredType+" is Layover's own: use another"
+		}
 		switch result.Action {
 		case rules.Store:
 			arrivals = append(arrivals, &arrival{Entry: in.entry(&result.Message, source), from: in.from, reject: func(reason string) {
@@ -103,6 +103,8 @@ func (in *reading) sort(source queue.Message, results []rules.Result) []*arrival
 	}
 	return arrivals
 }
+
+func needsDeferred(need rules.Need) bool { return need.Type == DeferredType }
 
 func (in *reading) entry(m *rules.Message, source queue.Message) Entry {
 	entry := Entry{

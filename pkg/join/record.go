@@ -48,6 +48,8 @@ type Terms struct {
 	Body      string `cbor:"8,keyasint,omitempty" json:"body,omitempty"`
 	FairGroup string `cbor:"9,keyasint,omitempty" json:"fair_group,omitempty"`
 	Trace     string `cbor:"10,keyasint,omitempty" json:"trace,omitempty"`
+	// Listings are items that exist while the wait is open, for the caller of [Engine.Admit] to browse by.
+	Listings []store.Key `cbor:"11,keyasint,omitempty" json:"listings,omitempty"`
 }
 
 // header is the part of a message item that is never compressed or moved to S3.

@@ -9,7 +9,10 @@ import (
 
 	"github.com/layover/layover/pkg/queue"
 	"github.com/layover/layover/pkg/rules"
+	"github.com/layover/layover/pkg/store"
 )
+
+const maxListings = 2
 
 // readLetter takes in a dead letter that was fed back. A rejected message is tried again under
 // today's rules. Any other reopens its wait, and is stored again if the table has forgotten it.
@@ -51,7 +54,10 @@ func letterFault(letter Outcome) string {
 	badName := func(id, typ string) bool {
 		return id == "" || len(id) > rules.MaxIDBytes || typ == "" || len(typ) > rules.MaxTypeBytes
 	}
-	badNeed := func(n rules.Need) bool { return badName(n.ID, n.Type) || n.Count < 0 || n.Count > rules.MaxCount }
+	badNeed := func(n rules.Need) bool {
+		return badName(n.ID, n.Type) || needsDeferred(n) || n.Count < 0 || n.Count > rules.MaxCount
+	}
+	badListing := func(k store.Key) bool { return !strings.HasPrefix(k.Partition, ListingPrefix) || k.Validate() != nil }
 	switch {
 	case badName(letter.ID, letter.Type) || len(letter.Key) > rules.MaxKeyBytes:
 		return "its id, type or key is empty or too long"
@@ -59,7 +65,9 @@ func letterFault(letter Outcome) string {
 		return "its version was changed"
 	case len(terms.Needs) > rules.MaxNeeds || slices.ContainsFunc(terms.Needs, badNeed):
 		return "its needs are past the limits"
-	case terms.Timeout < 0 || redrive.Retention < 0 || redrive.Generation < 0 || len(redrive.Hash) > 64 || len(terms.To)+len(terms.Queue) > 1024 ||
+	case len(terms.Listings) > maxListings || slices.ContainsFunc(terms.Listings, badListing):
+		return "its listings were changed"
+	case terms.Timeout < 0 || terms.Timeout > rules.MaxRetention || redrive.Retention > rules.MaxRetention || redrive.Retention < 0 || redrive.Generation < 0 || len(redrive.Hash) > 64 || len(terms.To)+len(terms.Queue) > 1024 ||
 		!slices.Contains([]Policy{OnTimeoutDeadLetter, OnTimeoutRelease, OnTimeoutDiscard}, terms.OnTimeout):
 		return "its terms were changed"
 	}

@@ -79,6 +79,8 @@ type Wait struct {
 	Due time.Time
 	// Note belongs to the caller of [Engine.Admit] and [Engine.Amend].
 	Note []byte
+	// Listings are as in [Terms].
+	Listings []store.Key
 
 	// needs copies the message's needs if they are few and none is counted. It saves a read on a wake.
 	needs []rules.Need
@@ -107,6 +109,7 @@ type waitData struct {
 	Needs      []rules.Need `cbor:"15,keyasint,omitempty"`
 	Missing    []int        `cbor:"16,keyasint,omitempty"`
 	Ahead      *shortcut    `cbor:"17,keyasint,omitempty"`
+	Listings   []store.Key  `cbor:"18,keyasint,omitempty"`
 }
 
 // Leased reports whether somebody holds the wait at t, or it is backing off.
@@ -126,7 +129,7 @@ func (w *Wait) item() store.Item {
 		State: w.State, Generation: w.Generation, Created: toMillis(w.Created), Claimed: toMillis(w.Claimed),
 		Deadline: toMillis(w.Deadline), OnTimeout: w.OnTimeout, Held: w.Held, To: w.To, Queue: w.Queue,
 		Holder: w.Holder, LeaseEnd: toMillis(w.LeaseEnd), Attempts: w.Attempts, Reason: w.Reason, Note: w.Note,
-		Needs: w.needs, Missing: w.missing, Ahead: w.ahead,
+		Needs: w.needs, Missing: w.missing, Ahead: w.ahead, Listings: w.Listings,
 	})}
 }
 
@@ -140,7 +143,7 @@ func decodeWait(ref Ref, item store.Item) (Wait, error) {
 		Ref: ref, State: d.State, Generation: d.Generation, Created: d.Created.time(), Claimed: d.Claimed.time(),
 		Deadline: d.Deadline.time(), OnTimeout: d.OnTimeout, Held: d.Held, To: d.To, Queue: d.Queue,
 		Holder: d.Holder, LeaseEnd: d.LeaseEnd.time(), Attempts: d.Attempts, Reason: d.Reason, Due: item.Due, Note: d.Note,
-		needs: d.Needs, missing: d.Missing, ahead: d.Ahead, token: item.Token, expires: item.Expires,
+		needs: d.Needs, missing: d.Missing, ahead: d.Ahead, Listings: d.Listings, token: item.Token, expires: item.Expires,
 	}, err
 }
 
@@ -156,17 +159,24 @@ func (e *Engine) Wait(ctx context.Context, ref Ref) (Wait, error) {
 // save writes a wait unless it has changed since it was read, or been created if it is new.
 // Either way it returns what is stored now, for the caller to carry on from.
 func (e *Engine) save(ctx context.Context, w Wait) (stored Wait, won bool, err error) {
-	old, item := w.token, w.item()
+	old := w.token
+	item := w.item()
 	if old == 0 {
 		item, err = e.cfg.Store.Create(ctx, item, e.now())
 	} else {
 		item, err = e.cfg.Store.Swap(ctx, item, old)
 	}
-	if err != nil || item.Token == w.token {
-		return w, err == nil, err
+	if err != nil {
+		return w, false, err
 	}
-	stored, err = decodeWait(w.Ref, item)
-	return stored, false, err
+	if item.Token != w.token {
+		stored, err = decodeWait(w.Ref, item)
+		return stored, false, err
+	}
+	if w.State.Finished() {
+		e.unlist(ctx, w.Ref, w.Listings)
+	}
+	return w, true, nil
 }
 
 // update applies a change until it is saved, the wait is gone, or change declines what it is shown.
