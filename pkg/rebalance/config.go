@@ -123,12 +123,7 @@ func parseGroup(name, settings yamlfile.Value, owners map[string]string) (Group,
 		"hours":              func(v yamlfile.Value) error { return v.Pairs(setHour) },
 		"max_moves_per_hour": yamlfile.Number(&g.MaxMoves, 1, 1_000_000_000),
 		"dry_run":            yamlfile.Bool(&g.DryRun),
-		"spread": func(v yamlfile.Value) error {
-			if g.Even = v.Text() == "even"; !g.Even && v.Text() != "capacity" {
-				return v.Errorf("spread must be capacity or even, not %q", v.Text())
-			}
-			return nil
-		},
+		"spread":             yamlfile.Either(&g.Even, "capacity", "even"),
 	})
 	if err == nil && (len(g.Queues) < 2 || len(g.Queues) > MaxQueues) {
 		err = name.Errorf("group %q needs 2 to %d queues, and has %d", g.Name, MaxQueues, len(g.Queues))

@@ -137,3 +137,13 @@ func Bool(to *bool) Field {
 		return nil
 	}
 }
+
+// Either reads one of two words, and sets to if it is the second.
+func Either(to *bool, first, second string) Field {
+	return func(v Value) error {
+		if *to = v.Text() == second; !*to && v.Text() != first {
+			return v.Errorf("%s must be %s or %s, not %q", v.key, first, second, v.Text())
+		}
+		return nil
+	}
+}
