@@ -1,0 +1,302 @@
+package join_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/memory"
+	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/rules"
+	"github.com/layover/layover/pkg/store"
+)
+
+const supplyChain = `
+types:
+  payment: {release: false}
+  logistics: {release: false}
+  warehouse: {needs: [payment, logistics], timeout: 1h}
+`
+
+// carried is the rules for messages that name their own needs.
+const carried = `types: {"*": {needs_from: .needs}}`
+
+var (
+	epoch     = time.Date(2027, 1, 5, 10, 0, 0, 0, time.UTC)
+	errBroken = errors.New("injected failure")
+)
+
+// rig is an engine in memory, with a clock that the test moves and a tap on every call.
+type rig struct {
+	*join.Engine
+	t      *testing.T
+	cfg    join.Config
+	table  *memory.Store
+	queues *memory.Queues
+	blobs  *memory.Blobs
+
+	elapsed, calls, units, sends atomic.Int64
+	// tick is how far each call moves the clock.
+	tick time.Duration
+
+	mu    sync.Mutex
+	traps []*trap
+}
+
+// trap runs in place of one call, which it may make or not.
+type trap struct {
+	match string
+	skip  int
+	do    func(call func() error) error
+}
+
+func newRig(t *testing.T, text string, options ...func(*join.Config)) *rig {
+	t.Helper()
+	r := &rig{t: t, table: memory.NewStore(), blobs: memory.NewBlobs()}
+	r.queues = memory.NewQueues(r.now)
+	r.cfg = join.Config{
+		Store: tapped{r}, Queues: tapped{r}, Blobs: r.blobs, Now: r.now, DeadLetters: "dead",
+		Destinations: map[string]string{"default": "out", "ordered": "out.fifo"},
+	}
+	for _, option := range options {
+		option(&r.cfg)
+	}
+	r.deploy(text)
+	return r
+}
+
+// deploy replaces the engine with one that has other rules.
+func (r *rig) deploy(text string) {
+	r.t.Helper()
+	var err error
+	if r.cfg.Rules, err = rules.Parse("layover.yaml", []byte(text)); err != nil {
+		r.t.Fatal(err)
+	}
+	if r.Engine, err = join.New(r.cfg); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) now() time.Time { return epoch.Add(time.Duration(r.elapsed.Load())) }
+
+func (r *rig) skip(d time.Duration) { r.elapsed.Add(int64(d)) }
+
+// on sets a trap for the call, after skip others, whose description holds match: "swap j/A w/0/", "send out".
+func (r *rig) on(match string, skip int, do func(call func() error) error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := &trap{match, skip, do}
+	r.traps = append(r.traps, t)
+	r.t.Cleanup(func() {
+		if slices.Contains(r.traps, t) {
+			r.t.Errorf("no call matched %q", match)
+		}
+	})
+}
+
+func refuse(func() error) error { return errBroken }
+
+func loseReply(call func() error) error { return errors.Join(call(), errBroken) }
+
+func first(do func()) func(func() error) error {
+	return func(call func() error) error { do(); return call() }
+}
+
+func (r *rig) call(op string, key store.Key, call func() error) error {
+	r.calls.Add(1)
+	r.skip(r.tick)
+	r.mu.Lock()
+	for i, t := range r.traps {
+		if strings.Contains(op+" "+key.Partition+" "+key.Sort, t.match) {
+			if t.skip--; t.skip < 0 {
+				r.traps = slices.Delete(r.traps, i, i+1)
+				r.mu.Unlock()
+				return t.do(call)
+			}
+		}
+	}
+	r.mu.Unlock()
+	return call()
+}
+
+func msg(typ, id string, fields ...string) string {
+	return fmt.Sprintf(`{"type":%q,"id":%q%s}`, typ, id, strings.Join(append([]string{""}, fields...), ","))
+}
+
+func needing(typ string, ids ...string) string {
+	needs := make([]string, len(ids))
+	for i, id := range ids {
+		needs[i] = msg(typ, id)
+	}
+	return `"needs":[` + strings.Join(needs, ",") + `]`
+}
+
+func deliveries(bodies ...string) []queue.Delivery {
+	batch := make([]queue.Delivery, len(bodies))
+	for i, body := range bodies {
+		batch[i] = queue.Delivery{Queue: "in", Message: queue.Message{Body: body}}
+	}
+	return batch
+}
+
+// try ingests one batch, and returns its failures.
+func (r *rig) try(bodies ...string) error {
+	return errors.Join(r.Ingest(context.Background(), deliveries(bodies...))...)
+}
+
+// send ingests each body in a batch of its own, and requires that it is acknowledged.
+func (r *rig) send(bodies ...string) {
+	r.t.Helper()
+	for _, body := range bodies {
+		if err := r.try(body); err != nil {
+			r.t.Fatalf("not acknowledged: %v", err)
+		}
+	}
+}
+
+func (r *rig) sweep() {
+	r.t.Helper()
+	shards, err := r.DueShards(context.Background())
+	for _, shard := range shards {
+		err = errors.Join(err, r.Sweep(context.Background(), shard))
+	}
+	if err != nil {
+		r.t.Fatalf("sweep: %v", err)
+	}
+}
+
+// pass lets time go by, with a sweep every 15 s while anything is due.
+func (r *rig) pass(d time.Duration) {
+	r.t.Helper()
+	end := r.now().Add(d)
+	for {
+		due, ok := r.table.NextDue()
+		if !ok || due.After(end) || r.now().After(end) {
+			r.skip(max(end.Sub(r.now()), 0))
+			return
+		}
+		r.skip(max(due.Sub(r.now()), 0))
+		r.sweep()
+		if next, ok := r.table.NextDue(); ok && !next.After(r.now()) {
+			r.skip(15 * time.Second)
+		}
+	}
+}
+
+// take empties a queue, and returns its outcomes and their bodies.
+func (r *rig) take(name string) (outcomes []join.Outcome, bodies []string) {
+	r.t.Helper()
+	for _, d := range r.queues.Drain(name) {
+		m, err := queue.Resolve(context.Background(), r.blobs, d.Message)
+		var o join.Outcome
+		if err = errors.Join(err, json.Unmarshal([]byte(m.Body), &o)); err != nil {
+			r.t.Fatal(err)
+		}
+		outcomes, bodies = append(outcomes, o), append(bodies, d.Body)
+	}
+	return outcomes, bodies
+}
+
+// expect empties a queue, which must hold these, each as "outcome type/id +need -missing".
+func (r *rig) expect(name string, want ...string) (outcomes []join.Outcome, bodies []string) {
+	r.t.Helper()
+	outcomes, bodies = r.take(name)
+	var got []string
+	for _, o := range outcomes {
+		line := fmt.Sprintf("%s %s/%s", o.Kind, o.Type, o.ID)
+		for _, need := range o.Needs {
+			line += " +" + strings.TrimSuffix(need.Type+"#"+need.Key, "#")
+		}
+		for _, need := range o.Missing {
+			line += " -" + need.Type
+		}
+		got = append(got, line)
+	}
+	if !slices.Equal(got, want) {
+		r.t.Fatalf("on %s:\n got %q\nwant %q", name, got, want)
+	}
+	return outcomes, bodies
+}
+
+// quiet requires that nothing more ever comes out.
+func (r *rig) quiet() {
+	r.t.Helper()
+	r.pass(60 * 24 * time.Hour)
+	r.expect("out")
+	r.expect("dead")
+	if due, ok := r.table.NextDue(); ok {
+		r.t.Fatalf("something is still due at %s", due)
+	}
+}
+
+// tapped is the rig's table and queues. It bills calls as DynamoDB does, in read units: a write unit costs five.
+type tapped struct{ r *rig }
+
+func (s tapped) bill(unit, price int, items ...store.Item) {
+	size := 1
+	for _, item := range items {
+		size += len(item.Partition) + len(item.Sort) + len(item.Data) + 40
+	}
+	s.r.units.Add(int64((size + unit - 1) / unit * price))
+}
+
+func (s tapped) write(op string, item store.Item, write func() (store.Item, error)) (stored store.Item, err error) {
+	s.bill(1<<10, 5, item)
+	err = s.r.call(op, item.Key, func() (err error) { stored, err = write(); return err })
+	return stored, err
+}
+
+func (s tapped) Get(ctx context.Context, key store.Key) (item store.Item, err error) {
+	err = s.r.call("get", key, func() (err error) { item, err = s.r.table.Get(ctx, key); return err })
+	s.bill(4<<10, 1, item)
+	return item, err
+}
+
+func (s tapped) Range(ctx context.Context, span store.Range) (page store.Page, err error) {
+	key := store.Key{Partition: span.Partition, Sort: span.Prefix}
+	err = s.r.call("range", key, func() (err error) { page, err = s.r.table.Range(ctx, span); return err })
+	s.bill(4<<10, 1, page.Items...)
+	return page, err
+}
+
+func (s tapped) Due(ctx context.Context, span store.DueRange) (store.DuePage, error) {
+	return s.r.table.Due(ctx, span)
+}
+
+func (s tapped) Create(ctx context.Context, item store.Item, now time.Time) (store.Item, error) {
+	return s.write("create", item, func() (store.Item, error) { return s.r.table.Create(ctx, item, now) })
+}
+
+func (s tapped) Swap(ctx context.Context, item store.Item, old store.Token) (store.Item, error) {
+	return s.write("swap", item, func() (store.Item, error) { return s.r.table.Swap(ctx, item, old) })
+}
+
+func (s tapped) Put(ctx context.Context, item store.Item) error {
+	_, err := s.write("put", item, func() (store.Item, error) { return item, s.r.table.Put(ctx, item) })
+	return err
+}
+
+func (s tapped) Delete(ctx context.Context, key store.Key, old store.Token) error {
+	_, err := s.write("delete", store.Item{Key: key}, func() (store.Item, error) { return store.Item{}, s.r.table.Delete(ctx, key, old) })
+	return err
+}
+
+func (s tapped) Add(ctx context.Context, key store.Key, n int64, expires time.Time) (sum int64, err error) {
+	s.bill(1<<10, 5)
+	err = s.r.call("add", key, func() (err error) { sum, err = s.r.table.Add(ctx, key, n, expires); return err })
+	return sum, err
+}
+
+func (s tapped) SendBatch(ctx context.Context, name string, batch []queue.Message) (results []error, err error) {
+	s.r.sends.Add(1)
+	err = s.r.call("send", store.Key{Partition: name}, func() (err error) { results, err = s.r.queues.SendBatch(ctx, name, batch); return err })
+	return results, err
+}
