@@ -50,6 +50,9 @@ func newValidateCommand() *cobra.Command {
 				return err
 			}
 		}
+		for _, warning := range r.Warnings() {
+			cmd.PrintErrln("warning:", printable(warning.Error()))
+		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s\n", printable(path), contents(r, config))
 		return err
 	}

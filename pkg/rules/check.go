@@ -1,10 +1,15 @@
 package rules
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
+
+var optional = regexp.MustCompile(`//\s*empty\b`)
 
 // check finds the faults that lie between settings, and drops inherited settings that a type cannot use.
 func (p *parser) check(r *Rules) {
@@ -57,7 +62,13 @@ func (p *parser) checkNeed(r *Rules, t *messageType, n need, names []string) {
 	case n.typ == Wildcard:
 		p.fail(n.line, `a need cannot be for "*"; name one type`)
 	case other == nil:
-		p.fail(n.line, "type %s needs %s, which no type provides; %s", quote(t.name), quote(n.typ), suggest(n.typ, names, "add it under `types`"))
+		// An optional need may name a type that is yet to come, unless the name looks mistyped.
+		if typo := suggest(n.typ, names, ""); typo != "" || !optional.MatchString(n.id.String()) {
+			p.fail(n.line, "type %s needs %s, which no type provides; %s", quote(t.name), quote(n.typ), cmp.Or(typo, "add it under `types`"))
+		} else {
+			r.warnings = append(r.warnings, Error{p.file, n.line, fmt.Sprintf(
+				"no type provides %s, so a %s that names one is rejected; add it under `types`", quote(n.typ), quote(t.name))})
+		}
 	case n.count != nil && *n.count > 1 && !other.keyed():
 		p.fail(n.line, "`count` is %d, %v", *n.count, errUnkeyed(n.typ))
 	}

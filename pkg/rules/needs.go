@@ -60,6 +60,9 @@ func (ev *evaluation) declared(set *needSet, n need, payload any, ownID string) 
 			return err
 		}
 	}
+	if ev.rules.provider(n.typ) == nil {
+		return errors.New("no type provides it; add it under `types`")
+	}
 	var count int
 	if n.count != nil {
 		count = *n.count

@@ -19,7 +19,7 @@ const (
 	MaxTimeout   = 365 * day
 	MaxRetention = 3650 * day // short of `forever`
 
-	MaxBodyBytes     = 16 << 20
+	MaxBodyBytes     = 8 << 20
 	MaxNesting       = 200
 	MaxPayloads      = 10_000
 	MaxUnwrappedSize = 4 * MaxBodyBytes // of all the payloads of one body
@@ -36,6 +36,7 @@ type Rules struct {
 	types     []*messageType // in file order
 	named     map[string]*messageType
 	unmatched Action
+	warnings  []Error
 }
 
 // messageType is one entry of `types`, with the defaults filled in.
@@ -102,6 +103,9 @@ var defaultRules = sync.OnceValue(func() *Rules {
 
 // Joins reports whether the file has `types`. Without them it configures only the rebalancer.
 func (r *Rules) Joins() bool { return len(r.types) > 0 }
+
+// Warnings returns what is allowed, but will get some messages rejected.
+func (r *Rules) Warnings() []Error { return slices.Clone(r.warnings) }
 
 // LongestTimeout is the longest that any message may wait.
 func (r *Rules) LongestTimeout() time.Duration {

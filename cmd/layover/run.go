@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/layover/layover/pkg/messagefile"
+	"github.com/layover/layover/pkg/replay"
+	"github.com/layover/layover/pkg/rules"
+)
+
+func init() { register(newRunCommand) }
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [FILE]",
+		Short: "Replay a file of messages in memory",
+		Long: `Replay messages through the real engine, in memory and on a virtual clock.
+
+Messages go in one at a time, from FILE or standard input. Then the clock runs on until no wait is
+open. Each line is a message body, an SQS record or a whole Lambda SQS event.
+
+A terminal gets readable lines, and anything else one JSON outcome a line. The summary goes to
+standard error. The exit status is 0 if the input was read, whatever the outcomes.`,
+		Example: `  layover run messages.jsonl
+  layover run --explain messages.jsonl
+  layover run --rules orders.yaml < messages.jsonl | jq 'select(.outcome != "released")'`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	file := addRulesFlag(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON Lines, even on a terminal")
+	asText := cmd.Flags().Bool("text", false, "print readable lines, even to a pipe")
+	explaining := cmd.Flags().Bool("explain", false, "join nothing, and show the type, id, key and needs that the rules give each message")
+	source := cmd.Flags().String("queue", replay.Inbound, "take `NAME` as $queue, for lines that are bare bodies")
+	cmd.MarkFlagsMutuallyExclusive("json", "text")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r, err := file.load()
+		if err != nil {
+			return err
+		}
+		out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
+		if len(args) == 0 && isTerminal(cmd.InOrStdin()) {
+			cmd.PrintErrln("Type one message a line, and Ctrl-D to end.")
+		}
+		job := runJob{
+			rules: r, messages: readMessages(cmd, args), source: *source, out: out,
+			text: *asText || !*asJSON && (*explaining || isTerminal(cmd.OutOrStdout())),
+			live: isTerminal(cmd.OutOrStdout()),
+		}
+		do := job.replay
+		if *explaining {
+			do = job.explain
+		}
+		summary, err := do(cmd.Context())
+		if err := errors.Join(err, out.Flush()); err != nil {
+			return err
+		}
+		if file.isDefault() {
+			summary += " (no " + defaultRulesFile + " here, so under the default rules)"
+		}
+		cmd.PrintErrln(summary)
+		return nil
+	}
+	return cmd
+}
+
+// readMessages yields the messages of the file that args names, or else of standard input.
+func readMessages(cmd *cobra.Command, args []string) iter.Seq2[messagefile.Entry, error] {
+	return func(yield func(messagefile.Entry, error) bool) {
+		name, in := "standard input", cmd.InOrStdin()
+		if len(args) > 0 && args[0] != "-" {
+			f, err := os.Open(args[0])
+			if err != nil {
+				yield(messagefile.Entry{}, fmt.Errorf("read the messages: %w", err))
+				return
+			}
+			defer f.Close()
+			name, in = args[0], f
+		}
+		messagefile.Read(name, in)(yield)
+	}
+}
+
+// runJob is one use of `layover run`. A failed write is kept by out, and found when it is flushed.
+type runJob struct {
+	rules    *rules.Rules
+	messages iter.Seq2[messagefile.Entry, error]
+	source   string
+	out      *bufio.Writer
+	text     bool
+	live     bool // someone is watching, so flush after each message
+}
+
+// each calls do with every message, and returns how many there were.
+func (j runJob) each(ctx context.Context, do func(messagefile.Entry) error) (int, error) {
+	count := 0
+	for entry, err := range j.messages {
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return count, err
+		}
+		count++
+		entry.Queue = cmp.Or(entry.Queue, j.source)
+		if err := do(entry); err != nil {
+			return count, fmt.Errorf("line %d: %w", entry.Line, cmp.Or(ctx.Err(), err))
+		}
+		if j.live {
+			_ = j.out.Flush()
+		}
+	}
+	return count, nil
+}
+
+func (j runJob) replay(ctx context.Context) (summary string, err error) {
+	story := newStory(j.rules, j.out)
+	cfg := replay.Config{Rules: j.rules, Observe: story.count, Emit: func(s replay.Sent) {
+		_, _ = io.WriteString(j.out, s.Body)
+		_ = j.out.WriteByte('\n')
+	}}
+	if j.text {
+		cfg.Observe, cfg.Emit = story.tellEvent, story.tellOutcome
+	}
+	engine, err := replay.New(cfg)
+	if err != nil {
+		return "", err
+	}
+	story.elapsed = engine.Elapsed
+	count, err := j.each(ctx, func(entry messagefile.Entry) error {
+		story.line = entry.Line
+		return engine.Feed(ctx, entry.Delivery)
+	})
+	if err != nil {
+		return "", err
+	}
+	story.line = 0
+	err = engine.Settle(ctx)
+	return story.summary(count), err
+}

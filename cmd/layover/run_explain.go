@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/messagefile"
+	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/rules"
+)
+
+// explanation is what the rules make of one payload. Its JSON is that of `run --explain --json`.
+type explanation struct {
+	Line   int    `json:"line"`
+	Action string `json:"action"`
+	join.Ref
+	Needs []rules.Need `json:"needs,omitzero"`
+	// To is empty for a message that is never sent.
+	To     string `json:"to,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+func (j runJob) explain(ctx context.Context) (summary string, err error) {
+	encoder := json.NewEncoder(j.out)
+	encoder.SetEscapeHTML(false)
+	rejected := 0
+	count, err := j.each(ctx, func(entry messagefile.Entry) error {
+		results := j.rules.Apply(ctx, rules.Input{Body: entry.Body, Attributes: entry.Attributes, Queue: queue.Name(entry.Queue)})
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if len(results) == 0 {
+			results = []rules.Result{{Action: rules.Drop, Reason: "`unwrap` gave no payload"}}
+		}
+		for _, result := range results {
+			if result.Action == rules.Reject {
+				rejected++
+			}
+			e := explanationOf(entry.Line, result)
+			if j.text {
+				_, _ = fmt.Fprintf(j.out, "line %-4d %-6s  %s\n", e.Line, e.Action, printable(e.text()))
+			} else if err := encoder.Encode(e); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return fmt.Sprintf("%s: %d rejected by the rules", counted(count, "message"), rejected), err
+}
+
+func explanationOf(line int, result rules.Result) explanation {
+	m := result.Message
+	e := explanation{Line: line, Action: result.Action.String(), Ref: join.Ref{ID: m.ID, Type: m.Type, Key: m.Key}, Reason: result.Reason}
+	if result.Action == rules.Store {
+		e.Needs = append([]rules.Need{}, m.Needs...)
+	} else if e.Reason == "" {
+		e.Reason = "no type matches"
+	}
+	if m.Release || result.Action == rules.Pass {
+		e.To = m.To
+	}
+	return e
+}
+
+func (e explanation) text() string {
+	if e.Needs == nil {
+		return strings.TrimPrefix(nameOf(e.Ref)+", "+e.Reason, ", ")
+	}
+	text := fmt.Sprintf("type %s, id %s", e.Type, e.ID)
+	if e.Key != "" {
+		text += ", key " + e.Key
+	}
+	switch {
+	case e.To == "":
+		return text + ", never sent by itself"
+	case len(e.Needs) == 0:
+		text += ", needs nothing"
+	default:
+		text += ", needs " + firstFew(e.Needs, needText)
+	}
+	if e.To != rules.DefaultDestination {
+		text += ", goes to " + e.To
+	}
+	return text
+}
+
+func needText(n rules.Need) string {
+	text := n.Type + " " + n.ID
+	if n.Count > 0 {
+		text = fmt.Sprint(n.Count, " of ", text)
+	}
+	if n.Stored {
+		text += " (until stored)"
+	}
+	return text
+}
