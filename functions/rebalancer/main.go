@@ -1,0 +1,7 @@
+// Rebalancer moves backlog from a hot queue to its idle siblings.
+// A schedule has it sample every 15 seconds, and an alarm has it sample at once.
+package main
+
+import "github.com/layover/layover/pkg/rebalance/handler"
+
+func main() { handler.Start() }
