@@ -21,7 +21,7 @@ const (
 	hopTime = 100 * time.Millisecond
 	// minReprieve is the least that a timeout is put off by.
 	minReprieve = 15 * time.Second
-	// maxCandidates caps the unreleased members of a counted set that are tried as a parent.
+	// maxCandidates caps the unreleased versions, or members of a counted set, that are tried as a parent.
 	maxCandidates = 16
 )
 
@@ -47,41 +47,50 @@ func (r *run) reprieve(ctx context.Context, v *visit, now time.Time) (time.Time,
 	if err != nil || len(missing) == 0 {
 		return time.Time{}, err
 	}
-	parents := make([]*Wait, len(missing))
+	parents := make([][]Wait, len(missing))
 	err = parallel.Try(len(missing), width, func(i int) (err error) {
-		parents[i], err = r.openParent(ctx, &v.wait, v.survey.needs[missing[i]], v.survey.matches[missing[i]])
+		parents[i], err = r.openParents(ctx, &v.wait, v.survey.needs[missing[i]], v.survey.matches[missing[i]])
 		return err
 	})
-	if err != nil || slices.Contains(parents, nil) {
+	if err != nil || slices.ContainsFunc(parents, func(p []Wait) bool { return len(p) == 0 }) {
 		return time.Time{}, err
 	}
-	if stuck, err := r.walk(ctx, v, parents[0], now); err != nil || stuck {
-		return time.Time{}, err
+	// One need is enough to follow: the others are judged once it is met.
+	for _, parent := range parents[0] {
+		if stuck, err := r.walk(ctx, v, parent, now); err != nil || !stuck {
+			// Its parent's release wakes it. This is only in case that fails to come.
+			return now.Add(min(max(now.Sub(v.wait.Deadline), minReprieve), firstCheck)), err
+		}
 	}
-	// Its parent's release wakes it. This is only in case that fails to come.
-	return now.Add(min(max(now.Sub(v.wait.Deadline), minReprieve), firstCheck)), nil
+	return time.Time{}, nil
 }
 
-// openParent returns the wait of a stored message that, once released, would help to meet a need.
-// It returns nil if what is stored cannot meet it.
-func (r *run) openParent(ctx context.Context, w *Wait, need rules.Need, have []match) (*Wait, error) {
+// openParents returns the waits of stored messages that, once released, would help to meet a need,
+// with those already on their way first. It returns none if what is stored cannot meet it.
+func (r *run) openParents(ctx context.Context, w *Wait, need rules.Need, have []match) ([]Wait, error) {
 	refs, err := r.unreleased(ctx, need, have, lookupFor(w, r.now()))
 	if err != nil || len(have)+len(refs) < need.Count {
 		return nil, err
 	}
-	for _, ref := range refs[:min(len(refs), maxCandidates)] {
-		// One that is released has been since the need was read.
-		parent, err := r.Wait(ctx, ref)
-		if err != nil || parent.open() || parent.State == StateReleased {
-			return &parent, err
+	waits := make([]Wait, min(len(refs), maxCandidates))
+	err = parallel.Try(len(waits), width, func(i int) (err error) {
+		waits[i], err = r.Wait(ctx, refs[i])
+		return err
+	})
+	var parents []Wait
+	for _, parent := range waits {
+		if parent.State == StateWaiting {
+			parents = append(parents, parent)
+		} else if parent.State == StateReleasing || parent.State == StateReleased {
+			parents = slices.Insert(parents, 0, parent)
 		}
 	}
-	return nil, nil
+	return parents, err
 }
 
 // walk follows open parents from a wait, and reports whether they end at something that has not come.
-func (r *run) walk(ctx context.Context, start *visit, parent *Wait, now time.Time) (stuck bool, err error) {
-	path := []link{{visit: start}, {visit: &visit{wait: *parent, from: start.from}, hops: 1}}
+func (r *run) walk(ctx context.Context, start *visit, parent Wait, now time.Time) (stuck bool, err error) {
+	path := []link{{visit: start}, {visit: &visit{wait: parent, from: start.from}, hops: 1}}
 	seen := map[Ref]bool{start.wait.Ref: true}
 	for len(path) < maxWalk && r.now().Before(r.stop) {
 		top := path[len(path)-1]
@@ -144,11 +153,11 @@ func (r *run) climb(ctx context.Context, from link, now time.Time) (next link, s
 	if position < 0 {
 		return link{}, false, r.step(ctx, from.visit) // Its wake-up may have been lost.
 	}
-	parent, err := r.openParent(ctx, w, from.survey.at(position), from.survey.matches[from.survey.order[position]])
-	if err != nil || parent == nil {
+	parents, err := r.openParents(ctx, w, from.survey.at(position), from.survey.matches[from.survey.order[position]])
+	if err != nil || len(parents) == 0 {
 		return link{}, true, err
 	}
-	return link{&visit{wait: *parent, from: from.from}, from.hops + 1}, false, nil
+	return link{&visit{wait: parents[0], from: from.from}, from.hops + 1}, false, nil
 }
 
 // leaveShortcuts points some of the waits on a long walk at its end. A shortcut is only a hint,

@@ -15,6 +15,7 @@ const (
 	MaxPostponement = Grace / 2
 	// maxReason keeps a wait within a write unit.
 	maxReason = 400
+	markTries = 5
 )
 
 // finish records how a send went. Its error is for the parcel's origin: a failed release is not
@@ -35,20 +36,11 @@ var finalStates = map[State]State{StateReleasing: StateReleased, StateExpiring: 
 
 // mark ends a wait whose outcome was sent, even if its lease has passed to another: it was sent all the same.
 func (r *run) mark(ctx context.Context, v *visit, kind Kind) error {
-	claimed := v.wait
-	if kind == Released {
-		// Before the mark, so that a crash in between repeats it.
-		if err := r.rank(ctx, v.record, readyPrefix); err != nil {
-			return err
-		}
+	w, marked, err := r.recordSent(ctx, v)
+	// A send that goes unrecorded is repeated, so this write is worth more tries than any other.
+	for try := 1; err != nil && try < markTries && ctx.Err() == nil; try++ {
+		w, marked, err = r.recordSent(ctx, v)
 	}
-	w, marked, err := r.update(ctx, claimed, func(w *Wait) bool {
-		ours := w.State == claimed.State && w.Generation == claimed.Generation
-		if w.State = finalStates[claimed.State]; kind == Released {
-			w.Reason = ""
-		}
-		return ours
-	})
 	if err != nil {
 		if kind == Released {
 			// The mark may have been applied with only its reply lost, and then nobody else would wake.
@@ -63,6 +55,23 @@ func (r *run) mark(ctx context.Context, v *visit, kind Kind) error {
 		r.wakeFor(v.record, 0, 1, v.from)
 	}
 	return nil
+}
+
+func (r *run) recordSent(ctx context.Context, v *visit) (w Wait, marked bool, err error) {
+	claimed := v.wait
+	if claimed.State == StateReleasing {
+		// Before the mark, so that a crash in between repeats it.
+		if err := r.rank(ctx, v.record, readyPrefix); err != nil {
+			return claimed, false, err
+		}
+	}
+	return r.update(ctx, claimed, func(w *Wait) bool {
+		ours := w.State == claimed.State && w.Generation == claimed.Generation
+		if w.State = finalStates[claimed.State]; w.State == StateReleased {
+			w.Reason = ""
+		}
+		return ours
+	})
 }
 
 // backOff leaves a wait whose send failed for the sweeper, or gives up on its release.

@@ -16,8 +16,13 @@ func (e *Engine) Ingest(ctx context.Context, batch []queue.Delivery) []error {
 	return e.takeIn(ctx, batch, false)
 }
 
+// RejectedError is the result of importing a message that Ingest would reject.
+type RejectedError struct{ Reason string }
+
+func (e RejectedError) Error() string { return e.Reason }
+
 // Import stores messages as if they had been released, without sending them, and wakes whoever waits
-// for them. A message that Ingest would reject is an error here, and is not dead-lettered.
+// for them. A bad message is a [RejectedError], and is not dead-lettered.
 func (e *Engine) Import(ctx context.Context, batch []queue.Delivery) []error {
 	return e.takeIn(ctx, batch, true)
 }
@@ -25,7 +30,7 @@ func (e *Engine) Import(ctx context.Context, batch []queue.Delivery) []error {
 func (e *Engine) takeIn(ctx context.Context, batch []queue.Delivery, importing bool) []error {
 	r := e.newRun(ctx)
 	results := make([]origin, len(batch))
-	failed := map[fifoGroup]bool{}
+	failed := failedGroups{}
 	rounds := rounds(batch)
 	for n, round := range rounds {
 		read := make([][]*arrival, len(round))
@@ -48,16 +53,20 @@ func (e *Engine) takeIn(ctx context.Context, batch []queue.Delivery, importing b
 		r.dispatch(ctx)
 		// Each round may spend its share of the time on waking, so a large cascade delays no later one.
 		now := r.now()
-		r.drain(ctx, now.Add(r.stop.Sub(now)/time.Duration(len(rounds)-n)))
+		r.wakeUntil(ctx, now.Add(r.stop.Sub(now)/time.Duration(len(rounds)-n)))
 		for _, i := range round {
-			if group := groupOf(&batch[i]); results[i].err != nil && group != (fifoGroup{}) {
-				failed[group] = true
-			}
+			failed.note(&batch[i], results[i].err)
 		}
 	}
+	r.drain(ctx)
+	// A wake may fail after later messages of its group went in. They are redelivered with it, in order.
+	clear(failed)
 	errs := make([]error, len(batch))
 	for i := range results {
-		errs[i] = results[i].err
+		if errs[i] = results[i].err; errs[i] == nil && failed[groupOf(&batch[i])] {
+			errs[i] = errEarlierFailed
+		}
+		failed.note(&batch[i], errs[i])
 	}
 	return errs
 }
@@ -65,6 +74,14 @@ func (e *Engine) takeIn(ctx context.Context, batch []queue.Delivery, importing b
 var errEarlierFailed = errors.New("an earlier message of its FIFO group failed")
 
 type fifoGroup struct{ queue, group string }
+
+type failedGroups map[fifoGroup]bool
+
+func (f failedGroups) note(d *queue.Delivery, err error) {
+	if group := groupOf(d); err != nil && group != (fifoGroup{}) {
+		f[group] = true
+	}
+}
 
 // groupOf is zero for a message from a standard queue.
 func groupOf(d *queue.Delivery) fifoGroup {

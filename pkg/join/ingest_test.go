@@ -225,3 +225,17 @@ func TestTheHookReshapesOrRejects(t *testing.T) {
 	r.expect("out", "released order/7")
 	r.expect("dead", "rejected /", "rejected /")
 }
+
+func TestAFullFIFOBatchLeavesNoChainForTheSweeperWhileItHasTime(t *testing.T) {
+	r := newRig(t, carried)
+	r.feed(reversedChain(100))
+	batch := deliveries(append([]string{msg("e", "0")}, times(9, func(i int) string { return msg("other", strconv.Itoa(i)) })...)...)
+	for i := range batch {
+		batch[i].Queue, batch[i].Group = "in.fifo", "one"
+	}
+	r.tick = 20 * time.Millisecond
+	if err := errors.Join(r.Ingest(t.Context(), batch)...); err != nil {
+		t.Fatal(err)
+	}
+	r.count("out", 110)
+}

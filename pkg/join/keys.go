@@ -76,8 +76,8 @@ func watchKey(need rules.Need, w Wait) store.Key {
 	}
 }
 
-func tallyKey(id, typ string, stored bool) store.Key {
-	return store.Key{Partition: partition(id), Sort: typed(tallyPrefix, typ) + level(stored)}
+func tallyKey(subject Ref, stored bool) store.Key {
+	return store.Key{Partition: partition(subject.ID), Sort: typed(tallyPrefix, subject.Type) + level(stored)}
 }
 
 // parseKey undoes [Ref.key] for an item with one of two prefixes.

@@ -40,6 +40,8 @@ type lookup struct {
 	lasting time.Time
 	// known, if set, is an unkeyed message that is known to meet any need of its id and type.
 	known *record
+	// spares is how many lower versions to find as well, for a need with no count.
+	spares int
 }
 
 // lookupFor counts a message only if it will outlive a release that is retried through an outage.
@@ -60,8 +62,8 @@ func (e *Engine) find(ctx context.Context, need rules.Need, l lookup) ([]match, 
 	matches = append(matches, more...)
 	slices.SortFunc(matches, func(a, b match) int { return strings.Compare(a.rank, b.rank) })
 	matches = slices.CompactFunc(matches, func(a, b match) bool { return a.rank == b.rank })
-	if need.Count == 0 && len(matches) > 1 {
-		matches = matches[len(matches)-1:]
+	if need.Count == 0 {
+		matches = matches[max(len(matches)-1-l.spares, 0):]
 	}
 	return matches, err
 }
@@ -72,7 +74,7 @@ func (e *Engine) findUnder(ctx context.Context, prefix string, need rules.Need, 
 	span := store.Range{Partition: partition(need.ID), Prefix: typed(prefix, need.Type)}
 	if need.Count == 0 {
 		// A limit of two lets a lone item end the range.
-		span.Descending, span.Limit = true, 2
+		span.Descending, span.Limit = true, 2+l.spares
 	}
 	var matches []match
 	for {
@@ -89,7 +91,7 @@ func (e *Engine) findUnder(ctx context.Context, prefix string, need rules.Need, 
 				return nil, err
 			}
 			if ok {
-				if matches = append(matches, m); need.Count == 0 {
+				if matches = append(matches, m); need.Count == 0 && len(matches) > l.spares {
 					return matches, nil
 				}
 			}
@@ -119,7 +121,7 @@ func (e *Engine) unreleased(ctx context.Context, need rules.Need, have []match, 
 	if need.Stored {
 		return nil, nil
 	}
-	need.Stored = true
+	need.Stored, l.spares = true, maxCandidates-1
 	stored, err := e.find(ctx, need, l)
 	ready := map[string]bool{}
 	for _, m := range have {

@@ -45,7 +45,7 @@ func (e *Engine) Admit(ctx context.Context, entries ...Entry) []error {
 		arrivals[i] = &arrival{Entry: entry, from: origins{new(origin)}}
 	}
 	r.admit(ctx, arrivals)
-	r.drain(ctx, r.stop)
+	r.drain(ctx)
 	errs := make([]error, len(entries))
 	for i, a := range arrivals {
 		errs[i] = a.from[0].err
@@ -86,14 +86,14 @@ func (e *Engine) visitOne(ctx context.Context, ref Ref, do func(*run, *visit) er
 	}
 	r, from := e.newSweep(ctx), origins{new(origin)}
 	r.wave(ctx, 1, func(int) { r.fail(from, do(r, &visit{wait: w, from: from})) })
-	r.drain(ctx, r.stop)
+	r.drain(ctx)
 	w, err = e.Wait(ctx, ref)
 	return w, errors.Join(from[0].err, err)
 }
 
 // Amend changes a waiting wait by compare-and-swap, calling change again whenever it loses a race.
 // change may set the deadline and its policy, Held, Queue, the lease and the note, or close the wait.
-// The message is kept long enough for the new deadline.
+// The message and its listings are kept long enough for the new deadline and lease.
 func (e *Engine) Amend(ctx context.Context, ref Ref, change func(w *Wait, now time.Time) error) (Wait, error) {
 	w, err := e.Wait(ctx, ref)
 	for won := false; !won && err == nil; {
@@ -104,13 +104,20 @@ func (e *Engine) Amend(ctx context.Context, ref Ref, change func(w *Wait, now ti
 		if err != nil {
 			break
 		}
-		if lasting := next.Deadline.Add(Grace); outlasts(lasting, w.expires) {
-			w, err = e.prolong(ctx, w, lasting)
+		end := later(next.Deadline, next.LeaseEnd)
+		if outlasts(end.Add(Grace), w.expires) {
+			// With slack, as change may ask for a little more each time that it is called.
+			w, err = e.prolong(ctx, w, end.Add(Grace+24*time.Hour))
 			continue
+		}
+		if end.After(later(w.Deadline, w.LeaseEnd)) {
+			if err = e.list(ctx, w.Listings, end.Add(Grace)); err != nil {
+				break
+			}
 		}
 		switch {
 		case next.Held:
-			next.Due = next.Deadline
+			next.Due = end
 		case next.Leased(now):
 			// A need that comes during the lease does not release it, so look again when that ends.
 			next.Due = next.LeaseEnd
@@ -120,6 +127,13 @@ func (e *Engine) Amend(ctx context.Context, ref Ref, change func(w *Wait, now ti
 		w, won, err = e.save(ctx, next)
 	}
 	return w, err
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // prolong keeps a message and its wait until a time, and returns the wait as it is now.

@@ -109,7 +109,9 @@ func TestExpiryBeatsRelease(t *testing.T) {
 func TestCrashBetweenSendAndMarkRepeatsTheSameRelease(t *testing.T) {
 	r := newRig(t, supplyChain)
 	r.send(warehouse, payment)
-	r.on("swap j/A w/0/", 1, refuse)
+	for range 5 { // Every try at the mark.
+		r.on("swap j/A w/0/", 1, refuse)
+	}
 	if r.try(logistics) == nil {
 		t.Fatal("acknowledged despite a failure of the store")
 	}
@@ -167,5 +169,13 @@ func TestForceKeepsToOneOutcome(t *testing.T) {
 		t.Fatal(w.State, err)
 	}
 	r.expect("out", "released warehouse/B +payment -logistics")
+	r.quiet()
+}
+
+func TestAThrottledMarkDoesNotRepeatTheSend(t *testing.T) {
+	r := newRig(t, supplyChain)
+	r.on("swap j/A w/0/", 0, refuse)
+	r.send(payment, logistics, warehouse)
+	r.expect("out", joined)
 	r.quiet()
 }

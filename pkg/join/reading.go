@@ -148,7 +148,7 @@ func (in *reading) pass(m rules.Message, source queue.Message, part int) {
 // reject dead-letters one payload, or with part zero the whole body.
 func (in *reading) reject(m rules.Message, part, parts int, reason string) {
 	if in.importing {
-		in.fail(in.from, errors.New(reason))
+		in.fail(in.from, RejectedError{reason})
 		return
 	}
 	if len(m.Payload) > maxEchoed {

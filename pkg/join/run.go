@@ -104,11 +104,16 @@ func (r *run) wave(ctx context.Context, n int, work func(i int)) {
 	r.dispatch(ctx)
 }
 
-// drain runs waves until nothing is left to wake or it is time to stop, and hands the rest to the sweeper.
-func (r *run) drain(ctx context.Context, stop time.Time) {
+// wakeUntil runs waves until nothing is left to wake, or it is time to stop.
+func (r *run) wakeUntil(ctx context.Context, stop time.Time) {
 	for len(r.wakes) > 0 && r.now().Before(stop) && ctx.Err() == nil {
 		r.wave(ctx, 0, nil)
 	}
+}
+
+// drain wakes for as long as the run may, and hands the rest to the sweeper.
+func (r *run) drain(ctx context.Context) {
+	r.wakeUntil(ctx, r.stop)
 	left := r.wakes
 	r.wakes, r.unstarted = nil, nil
 	parallel.Each(len(left), width, func(i int) { r.handOver(ctx, left[i]) })

@@ -63,7 +63,7 @@ func (e *Engine) Sweep(ctx context.Context, shard int) error {
 			break
 		}
 	}
-	r.drain(ctx, r.stop)
+	r.drain(ctx)
 	return errors.Join(index.err, waits.err, parallel.Try(len(tasks), width, func(i int) error {
 		if t := tasks[i]; t.err == nil {
 			return e.cfg.Store.Delete(ctx, t.item.Key, t.item.Token)

@@ -146,3 +146,20 @@ func TestNeverAndTooLateAreUndeliverableAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAChildOutwaitsAStuckVersionWhileALowerOneIsRetried(t *testing.T) {
+	r := newRig(t, `types: {gate: {}, doc: {key: .n, version: .n, needs_from: .needs}, reader: {needs: [doc], timeout: 1s}}`)
+	r.on("send out", 0, refuse)
+	r.send(msg("reader", "D"), msg("doc", "D", `"n":1`), msg("doc", "D", `"n":2`, `"needs":["gate"]`))
+	r.pass(time.Minute)
+	r.expect("out", "released doc/D", "released reader/D +doc#1")
+}
+
+func TestAShortWaitDoesNotCutATallyShort(t *testing.T) {
+	r := newRig(t, `types: {row: {key: .n, release: false, retention: forever}, slow: {needs: [{type: row, count: 2}], timeout: 300d}, quick: {needs: [{type: row, count: 2}]}}`)
+	r.send(msg("slow", "T"), msg("row", "T", `"n":1`), msg("quick", "T"))
+	r.pass(20 * day)
+	r.table.Expire(r.now())
+	r.send(msg("row", "T", `"n":2`))
+	r.expect("out", "released slow/T +row#1 +row#2")
+}

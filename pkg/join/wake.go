@@ -157,30 +157,17 @@ func (r *run) wakeItems(ctx context.Context, k *wake, items []store.Item) error 
 // tally adds the wake's messages to the tallies that these watches read, and leaves out the
 // watches whose target is still ahead.
 func (r *run) tally(ctx context.Context, k *wake, watches []*watch) ([]*watch, error) {
-	for _, stored := range []bool{false, true} {
-		counts := func(w *watch) bool { return w.Counted && w.Stored == stored }
-		var longest *watch
-		for _, w := range watches {
-			if counts(w) && (longest == nil || w.item.Expires.After(longest.item.Expires)) {
-				longest = w
+	added := map[bool]int{false: k.Ready, true: k.Stored}
+	sums := map[bool]int64{}
+	for _, w := range watches {
+		if _, done := sums[w.Stored]; w.Counted && !done {
+			sum, err := r.addToTally(ctx, k.Subject, w.Stored, added[w.Stored])
+			if err != nil {
+				return nil, err
 			}
+			sums[w.Stored] = sum
 		}
-		if longest == nil {
-			continue
-		}
-		n := k.Ready
-		if stored {
-			n = k.Stored
-		}
-		sum, err := r.cfg.Store.Add(ctx, tallyKey(k.Subject.ID, k.Subject.Type, stored), int64(n), longest.item.Expires)
-		if err != nil {
-			return nil, err
-		}
-		for _, w := range watches {
-			if counts(w) {
-				w.tally = sum
-			}
-		}
+		w.tally = sums[w.Stored]
 	}
 	return slices.DeleteFunc(watches, func(w *watch) bool { return w.tally < w.Target }), nil
 }

@@ -2,7 +2,6 @@ package join
 
 import (
 	"context"
-	"time"
 
 	"github.com/layover/layover/pkg/rules"
 	"github.com/layover/layover/pkg/store"
@@ -89,7 +88,7 @@ func (r *run) awaitCount(ctx context.Context, v *visit, l lookup, position int) 
 	if err := r.putWatch(ctx, v, position, 0); err != nil {
 		return nil, err
 	}
-	tally, err := r.cfg.Store.Add(ctx, tallyKey(need.ID, need.Type, need.Stored), 0, watchExpiry(&v.wait))
+	tally, err := r.addToTally(ctx, Ref{ID: need.ID, Type: need.Type}, need.Stored, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -107,9 +106,12 @@ func (r *run) putWatch(ctx context.Context, v *visit, position int, target int64
 		v.via.keep()
 	}
 	return r.cfg.Store.Put(ctx, store.Item{
-		Key: key, Token: store.NewToken(), Expires: watchExpiry(&v.wait),
+		Key: key, Token: store.NewToken(), Expires: v.wait.Deadline.Add(Grace),
 		Data: encode(&watch{Waiter: v.wait.Ref, Position: position, Stored: need.Stored, Counted: need.Count > 0, Target: target}),
 	})
 }
 
-func watchExpiry(w *Wait) time.Time { return w.Deadline.Add(Grace) }
+// addToTally returns the sum. Waits with any deadline share a tally, so it outlasts the longest there can be.
+func (r *run) addToTally(ctx context.Context, subject Ref, stored bool, n int) (int64, error) {
+	return r.cfg.Store.Add(ctx, tallyKey(subject, stored), int64(n), r.now().Add(rules.MaxTimeout+Grace))
+}
