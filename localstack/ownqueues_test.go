@@ -1,0 +1,113 @@
+//go:build emulator
+
+package localstack_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/layover/layover/pkg/awssqs"
+	"github.com/layover/layover/pkg/queue"
+)
+
+const ownRules = `
+type: .event
+defaults: {id: .order_id}
+types:
+  payment:   {release: false}
+  warehouse: {needs: [payment]}
+  customer:  {to: ledger}
+  invoice:   {to: ledger, needs: [customer]}
+  refund:    {to: ledger, needs: [invoice]}
+  scan:      {to: archive}
+`
+
+func TestOwnQueues(t *testing.T) {
+	t.Parallel()
+	encrypted := map[string]string{"KmsMasterKeyId": "1234abcd-12ab-34cd-56ef-1234567890ab"}
+	var (
+		orders   = createQueue(t, "orders", nil)
+		payments = createQueue(t, "payments.fifo", encrypted)
+		accounts = createQueue(t, "accounts", nil)
+		shipping = createQueue(t, "shipping", encrypted)
+		ledger   = createQueue(t, "ledger.fifo", nil)
+		archive  = createQueue(t, "archive", nil)
+		uploads  = createBucket(t)
+	)
+	d := deploy(t, spec{Rules: ownRules, Parameters: map[string]any{
+		"Sources":        []string{queue.Name(orders), payments, must(awssqs.ARN(account.Config.Region, accounts))(t)},
+		"Destinations":   map[string]string{"default": shipping, "ledger": ledger, "archive": archive},
+		"ScheduleQueues": []string{orders},
+		"ReadBuckets":    []string{createBucket(t), uploads},
+		"BatchSize":      50,
+		"MaxConcurrency": 5,
+	}})
+
+	t.Run("two sources feed one join", func(t *testing.T) {
+		t.Parallel()
+		send(t, orders, event("warehouse", "A1"))
+		drain(t, orders)
+		send(t, payments, event("payment", "A1"))
+		wantOutcome(t, d.collect(t, shipping, 1)[0], "released warehouse/A1 +payment/A1")
+	})
+
+	t.Run("a FIFO destination gets parent before child", func(t *testing.T) {
+		t.Parallel()
+		const customers = 20
+		for _, kind := range []string{"refund", "invoice", "customer"} {
+			var bodies []string
+			for n := range customers {
+				bodies = append(bodies, event(kind, fmt.Sprint("C", n)))
+			}
+			send(t, accounts, bodies...)
+			drain(t, accounts)
+		}
+		order := map[string]string{}
+		for _, o := range d.collect(t, ledger, 3*customers) {
+			order[o.ID] += " " + o.Type
+		}
+		for id, got := range order {
+			if got != " customer invoice refund" {
+				t.Errorf("%s came as%s", id, got)
+			}
+		}
+	})
+
+	t.Run("a pointer is read from a bucket that the stack was given, and from no other", func(t *testing.T) {
+		t.Parallel()
+		for id, bucket := range map[string]string{"given": uploads, "other": createBucket(t)} {
+			must(buckets().PutObject(t.Context(), &s3.PutObjectInput{Bucket: &bucket, Key: &id, Body: strings.NewReader(event("scan", id))}))(t)
+			send(t, d.Inbound, fmt.Sprintf(`["software.amazon.payloadoffloading.PayloadS3Pointer",{"s3BucketName":%q,"s3Key":%q}]`, bucket, id))
+		}
+		wantOutcome(t, d.collect(t, archive, 1)[0], "released scan/given")
+		wantOutcome(t, d.collect(t, d.DeadLetters, 1)[0], "rejected /")
+	})
+}
+
+func TestMistakesStopTheDeploy(t *testing.T) {
+	t.Parallel()
+	hasty := createQueue(t, "hasty", map[string]string{"VisibilityTimeout": "5"})
+	for name, c := range map[string]struct {
+		spec
+		want string
+	}{
+		"bad rules":             {spec{Rules: "types: {a: {needs: [b]}}"}, "layover.yaml:1"},
+		"destination not given": {spec{Rules: "types: {a: {to: billing}}"}, `"billing"`},
+		"no such queue":         {spec{Parameters: map[string]any{"Sources": "absent"}}, `find queue "absent"`},
+		"short visibility":      {spec{Parameters: map[string]any{"Sources": hasty}}, "visibility timeout of 5 s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.Name = unique("mistake")
+			if out, err := makeDeploy(t, c.spec); err == nil || !strings.Contains(out, c.want) {
+				t.Errorf("got %v, want a failure that names %s:\n%s", err, c.want, out)
+			}
+			if _, err := cloudformation.NewFromConfig(account.Config).DescribeStacks(t.Context(), &cloudformation.DescribeStacksInput{StackName: &c.Name}); err == nil {
+				t.Error("the stack was created")
+			}
+		})
+	}
+}
