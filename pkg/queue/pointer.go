@@ -21,7 +21,7 @@ var (
 // Offload returns the message as it is if SQS can carry it, and otherwise with its body in blobs
 // behind the extended clients' pointer. Their size attribute is added if there is room for it.
 func Offload(ctx context.Context, blobs blob.Store, m Message) (Message, error) {
-	if m.Size() <= MaxBytes && !strings.ContainsFunc(m.Body, forbidden) {
+	if m.Size() <= MaxBytes && carriable(m.Body) {
 		return m, nil
 	}
 	// It may sit out the retention of its queue, and then that of a dead-letter queue.
