@@ -27,8 +27,9 @@ const (
 )
 
 // holds is how long a failed message is hidden, by its receives so far. The first outlasts the
-// disabling of a mapping. Together they carry five receives over five hours, should the pause fail.
-var holds = []time.Duration{5 * time.Minute, 5 * time.Minute, 20 * time.Minute, 80 * time.Minute, 4 * time.Hour}
+// disabling of a mapping. Should the pause fail, they spread ten receives over six hours. None is
+// much longer than the outage has been, so the respite that follows it covers them.
+var holds = []time.Duration{5 * time.Minute, 5 * time.Minute, 10 * time.Minute, 20 * time.Minute, 40 * time.Minute, 80 * time.Minute}
 
 // Probe writes an item and reads it, to learn whether the table works.
 func Probe(ctx context.Context, table store.Store, now time.Time) error {
@@ -123,10 +124,14 @@ func (g *Guard) down(ctx context.Context, now time.Time, again bool) bool {
 }
 
 func (g *Guard) hold(ctx context.Context, failed []queue.Delivery, down bool) error {
-	receipts := make([][]string, len(holds))
+	steps := len(holds)
+	if !down {
+		steps = 4 // whoever mends another cause should not wait an hour for the message
+	}
+	receipts := make([][]string, steps)
 	for _, d := range failed {
 		if down || d.Receives > 1 {
-			step := min(max(d.Receives, 1), len(holds)) - 1
+			step := min(max(d.Receives, 1), steps) - 1
 			receipts[step] = append(receipts[step], d.Receipt)
 		}
 	}

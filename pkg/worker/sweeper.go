@@ -25,7 +25,7 @@ const (
 
 	// A silence this long is taken for an outage.
 	outage = 2 * time.Minute
-	// After one, timeouts are put off by its length, within these bounds, while the sources drain.
+	// After one, timeouts are put off by its length and a little more, while the sources drain.
 	shortestRespite = 15 * time.Minute
 	longestRespite  = 4 * time.Hour
 )
@@ -105,7 +105,7 @@ func (w *Worker) tick(ctx context.Context, first bool) error {
 		return err
 	}
 	if disturbed || silence > outage {
-		if err := w.engine.Respite(ctx, now.Add(min(max(silence, shortestRespite), longestRespite))); err != nil {
+		if err := w.engine.Respite(ctx, now.Add(min(shortestRespite+silence, longestRespite))); err != nil {
 			return err
 		}
 	}
