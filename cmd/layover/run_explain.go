@@ -67,7 +67,7 @@ func explanationOf(line int, result rules.Result) explanation {
 
 func (e explanation) text() string {
 	if e.Needs == nil {
-		return strings.TrimPrefix(nameOf(e.Ref)+", "+e.Reason, ", ")
+		return strings.TrimPrefix(subjectOf(e.Ref, e.Reason)+", "+e.Reason, ", ")
 	}
 	text := fmt.Sprintf("type %s, id %s", e.Type, e.ID)
 	if e.Key != "" {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -62,7 +63,7 @@ func (s *story) tellOutcome(sent replay.Sent) {
 		s.tell("unreadable", err.Error())
 		return
 	}
-	details := []string{nameOf(o.Ref)}
+	details := []string{subjectOf(o.Ref, o.Reason)}
 	if sent.To != rules.DefaultDestination && sent.To != replay.DeadLetters {
 		details = append(details, "to "+sent.To)
 	}
@@ -106,6 +107,14 @@ func nameOf(ref join.Ref) string {
 		name += " (key " + ref.Key + ")"
 	}
 	return name
+}
+
+// subjectOf is [nameOf], unless the reason that follows already says as much.
+func subjectOf(ref join.Ref, reason string) string {
+	if ref.ID == "" && strings.Contains(reason, strconv.Quote(ref.Type)) {
+		return ""
+	}
+	return nameOf(ref)
 }
 
 // firstFew keeps a list of any length to one line.

@@ -25,11 +25,12 @@ func printable(s string) string {
 	return out.String()
 }
 
-// printableLines is [printable] for text whose line breaks are our own.
+// printableLines is [printable] for text whose line breaks and indents are our own.
 func printableLines(s string) string {
 	lines := strings.Split(s, "\n")
 	for i, line := range lines {
-		lines[i] = printable(line)
+		text := strings.TrimLeft(line, "\t")
+		lines[i] = line[:len(line)-len(text)] + printable(text)
 	}
 	return strings.Join(lines, "\n")
 }

@@ -14,25 +14,25 @@ import (
 // was merely cut short does not: it is one bad body, and must not take its neighbours with it.
 func (r *reader) continues(line []byte) bool {
 	first, last := line[0], line[len(line)-1]
-	if first == '{' && last == '}' || first != '{' && first != '[' || !unfinished(line) {
+	// The usual line is whole. Counting braces says so at a fraction of the cost of parsing it.
+	whole := first == '{' && last == '}' && bytes.Count(line, []byte("{")) == bytes.Count(line, []byte("}"))
+	if whole || first != '{' && first != '[' || !errors.Is(scan(line), io.ErrUnexpectedEOF) {
 		return false
 	}
 	next := r.peek()
-	switch {
-	case len(line) == 1 && first == '[':
-		return true
-	case next == nil || first == '{' && next[0] == '{' && last != '[':
+	if next == nil {
 		return false
-	case len(line) == 1:
-		return true
 	}
-	both := bytes.Join([][]byte{line, next}, []byte("\n"))
-	return json.Valid(both) || unfinished(both) && (next[0] != '{' || !json.Valid(next) || first == '[')
+	if nextIsMessage := first == '{' && next.text[0] == '{' && !next.indented && json.Valid(next.text); nextIsMessage {
+		return false
+	}
+	err := scan(bytes.Join([][]byte{line, next.text}, []byte("\n")))
+	return len(line) == 1 || err == nil || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// unfinished reports whether text is good JSON as far as it goes.
-func unfinished(text []byte) bool {
-	return errors.Is(json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)
+// scan checks the first value in text. It gives io.ErrUnexpectedEOF if that is good as far as it goes.
+func scan(text []byte) error {
+	return json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage))
 }
 
 // gather reads on from a first line to the end of its value.
@@ -49,9 +49,9 @@ func (r *reader) gather(start span) (span, error) {
 	}
 	unread, _ := io.ReadAll(decoder.Buffered()) // it is in memory
 	if rest := bytes.Trim(append(unread, feed.rest...), ", \t\n"); len(rest) > 0 {
-		r.ahead = &span{rest, feed.line}
+		r.ahead = &span{text: rest, line: feed.line}
 	}
-	return span{value, start.line}, nil
+	return span{text: value, line: start.line}, nil
 }
 
 // lineFeed gives a decoder one line at a time, so that it reads no line past its value.
@@ -76,10 +76,13 @@ func (f *lineFeed) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// split returns the members of a file that is one array. Anything else is one body.
-func split(array span) []span {
-	if _, isPointer := queue.ParsePointer(string(array.text)); isPointer || !json.Valid(array.text) {
-		return []span{array}
+// split returns the members of a file that is one array. An S3 pointer is an array too, but one body.
+func split(array span) ([]span, error) {
+	if _, isPointer := queue.ParsePointer(string(array.text)); isPointer {
+		return []span{array}, nil
+	}
+	if err := json.Unmarshal(array.text, new(json.RawMessage)); err != nil {
+		return nil, fmt.Errorf("the file is one JSON array, and it is broken: %w; mend it, or put one message on each line", err)
 	}
 	var members []span
 	decoder := json.NewDecoder(bytes.NewReader(array.text))
@@ -89,7 +92,7 @@ func split(array span) []span {
 		_ = decoder.Decode(&member)
 		start := int(decoder.InputOffset()) - len(member)
 		line += bytes.Count(array.text[counted:start], []byte("\n"))
-		members, counted = append(members, span{member, line}), start
+		members, counted = append(members, span{text: member, line: line}), start
 	}
-	return members
+	return members, nil
 }

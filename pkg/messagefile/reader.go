@@ -62,8 +62,9 @@ func Read(name string, file io.Reader) iter.Seq2[Entry, error] {
 
 // span is some of the file's text, and the line on which it starts.
 type span struct {
-	text []byte
-	line int
+	text     []byte
+	line     int
+	indented bool
 }
 
 type reader struct {
@@ -85,17 +86,19 @@ func (r *reader) values(yield func(span, error) bool) {
 			}
 			return
 		}
+		var err error
 		pretty := r.continues(v.text)
 		if pretty {
-			var err error
-			if v, err = r.gather(v); err != nil {
-				yield(v, err)
-				return
-			}
+			v, err = r.gather(v)
 		}
 		members := []span{v}
-		if first && v.text[0] == '[' && r.peek() == nil {
-			members, pretty = split(v), true
+		if err == nil && first && v.text[0] == '[' && r.peek() == nil && errors.Is(r.err, io.EOF) {
+			members, err = split(v)
+			pretty = true
+		}
+		if err != nil {
+			yield(v, err)
+			return
 		}
 		for _, member := range members {
 			if compact := new(bytes.Buffer); pretty && json.Compact(compact, member.text) == nil {
@@ -117,19 +120,19 @@ func (r *reader) next() (span, bool) {
 	for r.err == nil {
 		line := r.readLine()
 		// Files that were joined with cat have a byte-order mark on later lines too.
-		if line = bytes.Trim(line, " \t\r\n\uFEFF"); len(line) > 0 {
-			return span{line, r.lines}, true
+		if text := bytes.Trim(line, " \t\r\n\uFEFF"); len(text) > 0 {
+			return span{text, r.lines, line[0] == ' ' || line[0] == '\t'}, true
 		}
 	}
 	return span{}, false
 }
 
-func (r *reader) peek() []byte {
-	v, ok := r.next()
-	if ok {
+// peek returns what next will, or nil at the end.
+func (r *reader) peek() *span {
+	if v, ok := r.next(); ok {
 		r.ahead = &v
 	}
-	return v.text
+	return r.ahead
 }
 
 // readLine returns nothing if it sets an error other than io.EOF.

@@ -28,9 +28,11 @@ var (
 
 	// byFirstArgument gives the cost of each function whose work its input does not bound.
 	byFirstArgument = map[string]string{
-		"join": "join", "setpath": "path", "jn": "series", "yn": "series",
-		"contains": "search", "inside": "search", "indices": "search", "index": "search", "rindex": "search",
-		"match": "regexp", "capture": "regexp", "scan": "regexp", "splits": "regexp", "split": "regexp", "sub": "regexp", "gsub": "regexp",
+		"join/1": "join", "setpath/2": "path", "jn/2": "series", "yn/2": "series",
+		"contains/1": "search", "inside/1": "search", "indices/1": "search", "index/1": "search", "rindex/1": "search",
+		// These are global, or take flags that can make them so.
+		"match/2": "regexp", "capture/2": "regexp", "scan/1": "regexp", "scan/2": "regexp", "splits/1": "regexp",
+		"splits/2": "regexp", "split/2": "regexp", "sub/3": "regexp", "gsub/2": "regexp", "gsub/3": "regexp",
 	}
 )
 
@@ -124,15 +126,18 @@ func meterCall(f *gojq.Func) string {
 	for i, arg := range f.Args {
 		args[i] = fmt.Sprintf("(%s) | %s", arg, charging("read"))
 	}
-	switch cost := byFirstArgument[f.Name]; {
+	switch cost := byFirstArgument[signature(f.Name, len(args))]; {
 	case f.Name == "transpose":
 		stages = append(stages, charging("transpose"))
-	case len(args) == 0 || f.Name == "split" && len(args) == 1: // that split takes no regexp
+	case len(args) == 0:
 	case f.Name == "pick":
 		stages = append(stages, charging("paths", fmt.Sprintf("[path(%s)?]", f.Args[0])))
 	case f.Name == "fromstream":
 		args[0] += " | " + charging("stream")
 	case cost != "":
+		if cost == "path" || cost == "series" { // like operators, these take their last argument first
+			stages, args[1] = append(stages, fmt.Sprintf("(%s) as %s", args[1], right)), right
+		}
 		stages = append(stages, fmt.Sprintf("(%s) as %s", f.Args[0], left), charging(cost, left))
 		args[0] = left
 	}

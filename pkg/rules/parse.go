@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-var topKeys = []string{"unwrap", "type", "types", "defaults", "unmatched", "rebalance"}
+var topKeys = []string{"types", "unwrap", "type", "defaults", "unmatched", "rebalance"}
 
 // Parse checks the text of a rules file. Its error joins an [*Error] for each fault, under that name.
 func Parse(name string, src []byte) (*Rules, error) {

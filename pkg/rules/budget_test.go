@@ -1,0 +1,136 @@
+package rules
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/itchyny/gojq"
+)
+
+func keeping(t testing.TB, expression string) *Rules {
+	return mustParse(t, fmt.Sprintf("types: {a: {keep: %q}}", expression))
+}
+
+func TestARunawayRejectsItsMessageInBoundedMemory(t *testing.T) {
+	const doubled = "reduce range(60) as $i (1; [., .])" // small in memory, and vast to read
+	for _, expression := range []string{
+		`[repeat(1)]`, `last(range(1e18))`, `until(false; .)`, `def f: 1 + f; f`, `def f: [f]; f`, `try last(repeat(1)) catch 1`,
+		`"x" * 1e9`, `1e9 * "x"`, `(try ("x" * 1e9) catch 1)`, `.type *= 1e9`, `[range(1e4) | "x" * 1e6]`,
+		`"x" | until(false; . + .)`, `[1] | until(false; . += .)`, `"x" | until(false; "\(.)\(.)")`, `"x" | until(false; [., .] | add)`,
+		`"x" | until(false; tojson)`, `"x" | until(false; @base64)`, `"xx" | until(false; gsub("x"; "xx"))`, `3 | until(false; . * .)`,
+		`[range(1e4)] | join("x" * 1e6)`, `"x" * 1e6 | gsub("x"; "")`, `"x" * 2e7 | . / ""`, `"x" * 2e7 | explode`, `"x" * 2e7 | split("")`,
+		`.a[4e8] = 1`, `.a[4e8] |= 1`, `setpath(["a", 4e8]; 1)`, `pick(.a[4e8])`, `fromstream([[4e8], 1])`,
+		`[range(2e4)] | . - map(-.)`, `[range(2e4)] | [., .[] | [1]] + [.] | transpose`, `jn(2e9; 3e9)`,
+		doubled, doubled + " | tojson", doubled + " | flatten", doubled + " | . == .", doubled + " | IN(.)", doubled + " | [., .] | unique",
+		`[1, 2] | sort_by(` + doubled + `)`, `reduce range(1e4) as $i (1; [.])`,
+	} {
+		var before, after runtime.MemStats
+		r := keeping(t, expression)
+		runtime.ReadMemStats(&before)
+		result := applyOne(t, r, Input{Body: `{"type":"a","id":1}`})
+		runtime.ReadMemStats(&after)
+		if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; !strings.Contains(result.Reason, "was stopped") || allocated > 512 {
+			t.Errorf("%s: %q, after allocating %d MiB", expression, result.Reason, allocated)
+		}
+	}
+	wantRejected(t, keeping(t, doubled+" | error"), `{"type":"a","id":1}`, "raised an error")
+	wantRejected(t, keeping(t, doubled+" | .a"), `{"type":"a","id":1}`, "expected an object")
+}
+
+func TestARunawaySparesTheOtherPayloads(t *testing.T) {
+	r := mustParse(t, "unwrap: '.[]'\ntypes: {a: {when: 'last(range(.n))'}}")
+	results := r.Apply(t.Context(), Input{Body: `[{"id":1,"n":1e18},{"id":2,"n":5}]`})
+	if results[0].Action != Reject || results[1].Action != Store {
+		t.Errorf("got %+v", results)
+	}
+	results = r.Apply(t.Context(), Input{Body: "[" + strings.Repeat(`{"n":1e18},`, 2*bodyShares) + "{}]"})
+	if len(results) != 1 || !strings.Contains(results[0].Reason, errBodySpent.Error()) {
+		t.Errorf("the body had no limit: %s", results[0].Reason)
+	}
+}
+
+func TestHonestWorkOnALargeBodyFits(t *testing.T) {
+	var lines []string
+	for i := range MaxNeeds {
+		lines = append(lines, fmt.Sprintf(`{"sku":"a+b%d","n":%[1]d,"note":"%s"}`, i, strings.Repeat("x", 160)))
+	}
+	body := `{"type":"a","id":1,"text":"` + strings.Repeat("word ", 1000) + `","lines":[` + strings.Join(lines, ",") + `]}`
+	for _, expression := range []string{
+		`walk(if type == "string" then ascii_upcase end)`, `[.lines[].sku | gsub("\\+"; " ") | @urid]`, `.lines |= sort_by(.sku)`,
+		`del(.lines[].note)`, `.lines[].n += 1`, `INDEX(.lines[]; .sku)`, `tojson | fromjson`, `.text | gsub(" "; "_")`,
+		`reduce .lines[] as $l (0; . + $l.n)`, `[.lines[] as $l | $l + {id, of: ($body | has("id"))}]`, `[paths] | length`,
+		`reduce .lines[:2000][] as $l ({}; .[$l.sku] = $l)`, `[.lines[].sku] - ["a"]`, `tojson | sub("x"; "y")`, `tojson | contains("needle")`,
+	} {
+		wantStored(t, keeping(t, expression), body)
+	}
+}
+
+var plainJQ = []string{
+	`.a.b`, `.n.b`, `.none.b`, `(1, 2) + (10, 20)`, `(1, 2) < (.n, 0)`, `.n -= (1, 2)`, `.l[] *= 2`, `.a.b //= 1`, `.l[1:] = [7]`, `.l[5] = 1`,
+	`.l[] |= empty`, `-.n + 1`, `.n - -1`, `1 - 2 - 3`, `.s / "," | join("-", "+")`, `"a\(.n, .s)b\("c")"`, `@uri "q=\(.s)"`, `@base64 | @base64d`,
+	`{"k\(.n)": 1, (.s | ascii_upcase): 2}`, `del(.l[] | select(. + 1 > 2))`, `path(.l | first)`, `[paths(type == "number")]`, `pick(.a.b, .l[1])`,
+	`to_entries[0].key`, `keys[]?`, `tonumber?`, `.s | tonumber? // "no"`, `try error(.a) catch .b`, `def f(g; $x): g + $x; f(.n; 2)`,
+	`def add: 5; add + add`, `def now: 1; now`, `. as {a: {b: $b}} | $b + 1`, `.l as [$x] ?// $x | $x * 2`, `label $out | .l[] | ., (select(. == 1 + 1) | break $out)`,
+	`reduce .l[] as $x (0; . + $x)`, `[foreach .l[] as $x (0; . + $x; [$x, . * 2])]`, `.s | [match("(?<x>[a-z])"; "g").captures[0].name]`,
+	`.s | sub("(?<x>a)"; "<\(.x)>")`, `.s | split(", *"; null)`, `.s | test("A"; "i")`, `setpath(["a", "c"], ["d"]; 1, 2)`, `[tostream] | fromstream(.[])`,
+	`with_entries(.value |= tostring)`, `.n | IN(1, 3)`, `.l | index(2), contains([1]), min_by(-.), ([., .] | transpose)`, `. * {a: {c: 1}}`,
+	`if .n > .l[0] then .n % 2 elif .s then 1 else 2 end`, `.l | add / length`, `.l[.n - 2]`, `.s + 1`, `limit(1 + 1; .l[])`, "1 + 1 # note", `ltrimstr(1)`,
+}
+
+// sameAsPlainJQ checks that neither instrumenting nor the path shortcut changes what an expression gives.
+func sameAsPlainJQ(t *testing.T, src string) (compiled bool) {
+	const body = `{"a":{"b":5},"n":3,"s":"a,b","l":[1,2,3]}`
+	program, err := compile(src)
+	if err != nil {
+		return false
+	}
+	input, _, _ := decode(body)
+	ev := &evaluation{budget: newBudget(t.Context(), 0)}
+	got, err := ev.all([]any{}, &expr{program: program}, input, 100)
+	if ev.spendOn(got); ev.err != nil || err == errTooMany || strings.Contains(src, "builtins") || strings.Contains(src, "instant") { //nolint:errorlint // it is not wrapped
+		return true
+	}
+	query, _ := gojq.Parse(src)
+	code, compileErr := gojq.Compile(query)
+	if compileErr != nil { // it uses our variables
+		return true
+	}
+	want, failed := []any{}, false
+	for outputs := code.Run(input); !failed; {
+		v, more := outputs.Next()
+		if !more {
+			break
+		}
+		_, failed = v.(error)
+		want = append(want, v)
+	}
+	if failed != (err != nil) {
+		t.Fatalf("%s: plain jq failed: %v; ours: %v", src, failed, err)
+	}
+	if !failed {
+		wantJSON, _ := gojq.Marshal(want)
+		gotJSON, _ := gojq.Marshal(got)
+		if diff := cmp.Diff(string(wantJSON), string(gotJSON)); diff != "" {
+			t.Fatalf("%s: %s", src, diff)
+		}
+	}
+	return true
+}
+
+func TestMeteringChangesNoResult(t *testing.T) {
+	for _, src := range plainJQ {
+		if !sameAsPlainJQ(t, src) {
+			t.Errorf("%s does not compile", src)
+		}
+	}
+}
+
+func FuzzExpression(f *testing.F) {
+	for _, src := range plainJQ {
+		f.Add(src)
+	}
+	f.Fuzz(func(t *testing.T, src string) { sameAsPlainJQ(t, src) })
+}
