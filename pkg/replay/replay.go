@@ -84,6 +84,12 @@ func (r *Replay) Elapsed() time.Duration { return time.Duration(r.elapsed.Load()
 // Engine gives access to what is stored, as for listing waits.
 func (r *Replay) Engine() *join.Engine { return r.engine }
 
+// Store returns the engine's table.
+func (r *Replay) Store() *memory.Store { return r.store }
+
+// Blobs returns the engine's bucket.
+func (r *Replay) Blobs() *memory.Blobs { return r.outbox.blobs }
+
 // Feed ingests deliveries one at a time, in order, with the clock standing still. It stops at one
 // that the engine would leave on its queue, as when a hook asks for that.
 func (r *Replay) Feed(ctx context.Context, deliveries ...queue.Delivery) error {
