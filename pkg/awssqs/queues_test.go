@@ -71,7 +71,7 @@ func TestABadChecksumMayPass(t *testing.T) {
 
 func TestWhatASendCarries(t *testing.T) {
 	queues, stub := open(t, awstest.Reply{Body: "{}"})
-	queues.SendBatch(t.Context(), "q", []queue.Message{
+	_, _ = queues.SendBatch(t.Context(), "q", []queue.Message{
 		{Body: "a", Group: "g", Dedup: "d", Trace: trace, Delay: 1001 * time.Millisecond, Attributes: map[string]queue.Attribute{"b": {Type: "Binary", Binary: []byte{0xff}}}},
 		{Body: "b", Trace: "Lineage=1:abc:0"},
 	})
@@ -110,7 +110,7 @@ func TestAPollAndAnEventGiveTheSameDelivery(t *testing.T) {
 	body(t, stub, `{"QueueUrl":"`+url+`","MaxNumberOfMessages":10,"MessageAttributeNames":["All"],"MessageSystemAttributeNames":["All"]}`)
 
 	var event events.SQSEvent
-	json.Unmarshal([]byte(`{"Records":[{"messageId":"id","receiptHandle":"r","body":"b","attributes":`+system+`,
+	_ = json.Unmarshal([]byte(`{"Records":[{"messageId":"id","receiptHandle":"r","body":"b","attributes":`+system+`,
 		"messageAttributes":{"s":{"dataType":"String.x","stringValue":"v","stringListValues":[]},"b":{"dataType":"Binary","binaryValue":"AP8="}},
 		"eventSourceARN":"arn:aws:sqs:us-east-1:123456789012:q.fifo"}]}`), &event)
 	pushed, err := queues.Deliveries(t.Context(), event.Records)

@@ -73,13 +73,13 @@ func TestARefusalWithNoItemIsNoDuplicate(t *testing.T) {
 // UpdateItem would bring a deleted item back as a fragment.
 func TestSwapIsAConditionalPut(t *testing.T) {
 	s, stub := open(t, awstest.Reply{Body: "{}"})
-	s.Swap(t.Context(), mine, 5)
+	_, _ = s.Swap(t.Context(), mine, 5)
 	sent(t, stub, `"ConditionExpression":"t = :old"`, `"Item":`, `":old":{"N":"5"}`)
 }
 
 func TestTTLIsInSecondsAndAnExpiredItemIsReplaced(t *testing.T) {
 	s, stub := open(t, awstest.Reply{Body: "{}"})
-	s.Create(t.Context(), store.Item{Key: key, Token: 7, Expires: now.Add(time.Second), Due: now}, now)
+	_, _ = s.Create(t.Context(), store.Item{Key: key, Token: 7, Expires: now.Add(time.Second), Due: now}, now)
 	sent(t, stub, `"ttl":{"N":"1800000001"}`, `"due":{"N":"1800000000000"}`, `"shard":{"N":"0"}`, `OR #ttl`, `":now":{"N":"1800000000"}`)
 }
 
@@ -93,10 +93,10 @@ func TestARetriedAddGivesTheTablesSum(t *testing.T) {
 
 func TestReadsAreConsistent(t *testing.T) {
 	s, stub := open(t, awstest.Reply{Body: "{}"})
-	s.Get(t.Context(), key)
+	_, _ = s.Get(t.Context(), key)
 	sent(t, stub, `"ConsistentRead":true`)
 	s, stub = open(t, awstest.Reply{Body: "{}"})
-	s.Range(t.Context(), store.Range{Partition: "j/1"})
+	_, _ = s.Range(t.Context(), store.Range{Partition: "j/1"})
 	sent(t, stub, `"ConsistentRead":true`)
 }
 

@@ -43,7 +43,7 @@ func newRig() *rig {
 
 func (r *rig) Put(context.Context, store.Item) error { r.probes++; return r.failure }
 func (r *rig) pass(d time.Duration)                  { r.now = r.now.Add(d) }
-func (r *rig) pause() (bool, error)                  { return r.Pause(ctx, "in", "ingest", r.now) }
+func (r *rig) pause()                                { _, _ = r.Pause(ctx, "in", "ingest", r.now) }
 
 func (r *rig) tick() (resumed, paused int) {
 	resumed, paused, _ = r.Resume(ctx, r.now, func(ctx context.Context) error { return intake.Probe(ctx, r, r.now) })
@@ -53,7 +53,7 @@ func (r *rig) tick() (resumed, paused int) {
 // settle gives one message a result on its nth receive, and returns how long it is then hidden.
 func (r *rig) settle(t *testing.T, receives int, result error) time.Duration {
 	r.queues.Drain("in")
-	r.queues.SendBatch(ctx, "in", []queue.Message{{Body: "x"}})
+	_, _ = r.queues.SendBatch(ctx, "in", []queue.Message{{Body: "x"}})
 	batch, _ := r.queues.Receive(ctx, "in", queue.Poll{Max: 1})
 	batch[0].Receives = receives
 	if _, err := r.guard.Settle(ctx, batch, []error{result}); err != nil {
@@ -146,7 +146,7 @@ func TestAnOperatorsPauseStays(t *testing.T) {
 		"right after a resume": func(r *rig) { r.pause(); r.pass(time.Hour); r.tick() },
 		"after their own resume": func(r *rig) {
 			r.pause()
-			r.mapping.SetEnabled(ctx, "", true)
+			_ = r.mapping.SetEnabled(ctx, "", true)
 			r.pass(time.Minute)
 			r.tick()
 		},
@@ -163,7 +163,7 @@ func TestAnOperatorsPauseStays(t *testing.T) {
 		r := newRig()
 		before(r)
 		r.mapping.Before = nil
-		r.mapping.SetEnabled(ctx, "", false)
+		_ = r.mapping.SetEnabled(ctx, "", false)
 		r.pause() // the table goes down meanwhile
 		r.pass(time.Hour)
 		r.tick()
@@ -179,7 +179,7 @@ func TestOnlyWhatWillBeResumedIsPaused(t *testing.T) {
 		t.Error("it paused the mapping of another function")
 	}
 	r.Sources = []string{"other"}
-	if _, err := r.pause(); err == nil || !r.mapping.Polling() {
+	if _, err := r.Pause(ctx, "in", "ingest", r.now); err == nil || !r.mapping.Polling() {
 		t.Errorf("a queue that the sweeper does not know is %s, %v", r.mapping.State(), err)
 	}
 }

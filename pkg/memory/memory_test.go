@@ -52,10 +52,10 @@ func TestExpiredItemsStayUntilExpire(t *testing.T) {
 	s := memory.NewStore()
 	for i := range 3 {
 		at := start.Add(time.Duration(i) * time.Second)
-		s.Put(t.Context(), store.Item{Key: store.Key{Partition: "p", Sort: strconv.Itoa(i)}, Token: 1, Expires: at, Due: at, Shard: i})
+		_ = s.Put(t.Context(), store.Item{Key: store.Key{Partition: "p", Sort: strconv.Itoa(i)}, Token: 1, Expires: at, Due: at, Shard: i})
 	}
 	counter := store.Key{Partition: "p", Sort: "n"}
-	s.Add(t.Context(), counter, 5, start)
+	_, _ = s.Add(t.Context(), counter, 5, start)
 	if next, _ := s.NextDue(); !next.Equal(start) || len(s.Items()) != 3 {
 		t.Fatalf("next due %v among %v", next, s.Items())
 	}
@@ -81,7 +81,7 @@ func TestDeduplicationLastsFiveMinutes(t *testing.T) {
 		want  int
 	}{{0, 1}, {5*time.Minute - time.Millisecond, 0}, {time.Millisecond, 1}} {
 		pass(step.after)
-		queues.SendBatch(t.Context(), "q.fifo", []queue.Message{{Body: "x", Group: "g", Dedup: "d"}})
+		_, _ = queues.SendBatch(t.Context(), "q.fifo", []queue.Message{{Body: "x", Group: "g", Dedup: "d"}})
 		if got := len(queues.Drain("q.fifo")); got != step.want {
 			t.Errorf("after %v more: %d delivered, want %d", step.after, got, step.want)
 		}
@@ -90,13 +90,13 @@ func TestDeduplicationLastsFiveMinutes(t *testing.T) {
 
 func TestAStaleReceiptDeletesNothing(t *testing.T) {
 	queues, pass := newQueues()
-	queues.SendBatch(t.Context(), "q", []queue.Message{{Body: "x"}})
+	_, _ = queues.SendBatch(t.Context(), "q", []queue.Message{{Body: "x"}})
 	first, _ := queues.Receive(t.Context(), "q", queue.Poll{Max: 1})
 	if at, _ := queues.NextVisible("q"); !at.Equal(start.Add(30 * time.Second)) {
 		t.Errorf("visible again at %v", at)
 	}
 	pass(30 * time.Second)
-	queues.Receive(t.Context(), "q", queue.Poll{Max: 1})
+	_, _ = queues.Receive(t.Context(), "q", queue.Poll{Max: 1})
 	if err := queues.Delete(t.Context(), "q", []string{first[0].Receipt}); err != nil || len(queues.Peek("q")) != 1 {
 		t.Errorf("error %v, left %v", err, queues.Peek("q"))
 	}
@@ -128,7 +128,7 @@ func TestFIFOUnderAnyConsumer(t *testing.T) {
 			"send": func(t *rapid.T) {
 				sent++
 				m := queue.Message{Body: strconv.Itoa(sent), Dedup: strconv.Itoa(sent), Group: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "group")}
-				queues.SendBatch(t.Context(), name, []queue.Message{m})
+				_, _ = queues.SendBatch(t.Context(), name, []queue.Message{m})
 				pending[m.Group] = append(pending[m.Group], m.Body)
 			},
 			"receive": func(t *rapid.T) {
@@ -174,7 +174,7 @@ func BenchmarkCreate(b *testing.B) {
 			for b.Loop() {
 				s := memory.NewStore()
 				for _, key := range keys {
-					s.Create(b.Context(), store.Item{Key: key, Token: 1}, start)
+					_, _ = s.Create(b.Context(), store.Item{Key: key, Token: 1}, start)
 				}
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*shape.items), "ns/item")

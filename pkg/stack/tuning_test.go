@@ -19,11 +19,11 @@ import (
 func TestAnAttemptThatHangsIsRetried(t *testing.T) {
 	var calls atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		if calls.Add(1) == 1 {
 			<-r.Context().Done()
 		}
-		w.Write([]byte("{}"))
+		_, _ = w.Write([]byte("{}"))
 	}))
 	defer server.Close()
 	s := &Stack{Settings: Settings{Table: "t"}, table: tune(awstest.Config(server.URL), 200*time.Millisecond)}
@@ -61,9 +61,9 @@ func TestOnlyAPollGetsTheLongTimeout(t *testing.T) {
 	client := s.queues.HTTPClient.(polling)
 	polls := &counting{HTTPClient: client.polls}
 	s.queues.HTTPClient = polling{calls: client.calls, polls: polls}
-	s.Queues().Delete(t.Context(), "q", []string{"r"})
+	_ = s.Queues().Delete(t.Context(), "q", []string{"r"})
 	before := polls.calls
-	s.Queues().Receive(t.Context(), "q", queue.Poll{Max: 1, Wait: longestPoll})
+	_, _ = s.Queues().Receive(t.Context(), "q", queue.Poll{Max: 1, Wait: longestPoll})
 	if before != 0 || polls.calls != 1 {
 		t.Errorf("%d calls, and then %d", before, polls.calls)
 	}

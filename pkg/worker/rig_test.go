@@ -146,7 +146,7 @@ func (r *rig) poll(name string, size int) (received int) {
 			failed := r.invoke(name, event).BatchItemFailures
 			for _, d := range batch {
 				if !slices.Contains(failed, events.SQSBatchItemFailure{ItemIdentifier: d.ID}) {
-					r.queues.Delete(context.Background(), name, []string{d.Receipt})
+					_ = r.queues.Delete(context.Background(), name, []string{d.Receipt})
 				}
 			}
 		})

@@ -122,7 +122,7 @@ func TestLoadWiresTheEnvironment(t *testing.T) {
 		mend  func()
 	}{
 		{"LAYOVER_TABLE", func() { t.Setenv("LAYOVER_TABLE", "table") }},
-		{"layover.yaml", func() { os.WriteFile(filepath.Join(root, "layover.yaml"), []byte(supplyChain), 0o600) }},
+		{"layover.yaml", func() { _ = os.WriteFile(filepath.Join(root, "layover.yaml"), []byte(supplyChain), 0o600) }},
 		{`"default"`, func() { t.Setenv("LAYOVER_DESTINATIONS", "default=out") }},
 	} {
 		if _, err := worker.Load(t.Context()); err == nil || !strings.Contains(err.Error(), step.lacks) {
@@ -137,7 +137,7 @@ func TestLoadWiresTheEnvironment(t *testing.T) {
 	}
 	for _, payload := range []string{`{"Records":[]}`, `{"source":"aws.events","detail-type":"Scheduled Event","detail":{}}`} {
 		var event worker.Event
-		json.Unmarshal([]byte(payload), &event)
+		_ = json.Unmarshal([]byte(payload), &event)
 		if response, err := w.Handle(t.Context(), event); err != nil || response.BatchItemFailures == nil {
 			t.Errorf("%s: %+v, %v", payload, response, err)
 		}
