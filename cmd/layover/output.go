@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -103,6 +105,28 @@ func (p *page) table(header []string, rows [][]any) {
 	p.text.WriteString(t.Render() + "\n")
 }
 
+// counts writes a table of names, in order, and their numbers.
+func (p *page) counts(name, number string, counts map[string]int) {
+	var rows [][]any
+	for _, key := range slices.Sorted(maps.Keys(counts)) {
+		rows = append(rows, []any{key, counts[key]})
+	}
+	p.table([]string{name, number}, rows)
+}
+
+// step is advice, and the command line that follows it.
+type step struct{ advice, command string }
+
+func (p *page) steps(steps []step) {
+	if len(steps) > 0 {
+		p.gap()
+	}
+	for _, s := range steps {
+		p.line("%s", s.advice)
+		p.line("  %s", s.command)
+	}
+}
+
 func isNumber(cell any) bool {
 	_, ok := cell.(int)
 	return ok
@@ -129,6 +153,14 @@ func (p *page) encode(v any) error {
 	return nil
 }
 
+// tense picks the verb of a dry run, or of a real one.
+func tense(dryRun bool, would, did string) string {
+	if dryRun {
+		return would
+	}
+	return did
+}
+
 // relative writes a time as "5m12s ago" or "in 2d3h".
 func relative(t, now time.Time) string {
 	if t.After(now) {
@@ -149,6 +181,14 @@ func roughly(d time.Duration) string {
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+:,./-][\w@%+=:,./-]*$`)
+
+func shellLine(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = shellWord(word)
+	}
+	return strings.Join(quoted, " ")
+}
 
 // shellWord quotes text so that a shell reads it back as one word, and a terminal shows it as text.
 func shellWord(s string) string {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,24 +97,36 @@ func (f *stackFlags) openJoin(ctx context.Context) (deployment, error) {
 }
 
 // engine returns a join on the stack's resources. cfg gives the rest, such as Rules, and may be zero.
-func (d deployment) engine(cfg join.Config) (*join.Engine, error) {
+func (d deployment) engine(cfg join.Config) (*join.Engine, error) { return join.New(d.configure(cfg)) }
+
+func (d deployment) configure(cfg join.Config) join.Config {
 	cfg.Store, cfg.Queues, cfg.Blobs = d.Store(), d.Queues(), d.Blobs()
 	cfg.Destinations, cfg.DeadLetters, cfg.Now = d.Destinations, d.DeadLetters, time.Now
-	return join.New(cfg)
+	return cfg
 }
 
 // suggest writes a command line for the user to paste, aimed at the same stack as this one.
 func (f *stackFlags) suggest(command string, args ...string) string {
 	words := []string{"layover", command}
-	for _, flag := range [][2]string{{"stack", f.stack}, {"profile", f.profile}, {"region", f.region}, {"endpoint-url", f.endpoint}} {
+	if f.stack != "" {
+		words = append(words, "--stack", f.stack)
+	}
+	return shellLine(slices.Concat(words, f.awsFlags(), args))
+}
+
+// suggestAWS is suggest for the AWS CLI.
+func (f *stackFlags) suggestAWS(args ...string) string {
+	return shellLine(slices.Concat([]string{"aws"}, args, f.awsFlags()))
+}
+
+func (f *stackFlags) awsFlags() []string {
+	var words []string
+	for _, flag := range [][]string{{"--profile", f.profile}, {"--region", f.region}, {"--endpoint-url", f.endpoint}} {
 		if flag[1] != "" {
-			words = append(words, "--"+flag[0], shellWord(flag[1]))
+			words = append(words, flag...)
 		}
 	}
-	for _, arg := range args {
-		words = append(words, shellWord(arg))
-	}
-	return strings.Join(words, " ")
+	return words
 }
 
 // complete offers a flag's values to the shell. A failure offers nothing.

@@ -1,0 +1,85 @@
+package deployed
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"github.com/layover/layover/pkg/awssqs"
+	"github.com/layover/layover/pkg/operate"
+	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/stack"
+)
+
+// Letterbox is [operate.Letterbox] on SQS.
+type Letterbox struct {
+	queue.Service
+	client *sqs.Client
+}
+
+// NewLetterbox returns the queues of a stack.
+func NewLetterbox(s *stack.Stack) Letterbox {
+	return Letterbox{s.Queues(), sqs.NewFromConfig(s.Config)}
+}
+
+// ReceiveLetters implements [operate.Letterbox].
+func (l Letterbox) ReceiveLetters(ctx context.Context, url string, poll queue.Poll) ([]operate.Received, error) {
+	out, err := l.client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
+		QueueUrl: &url, MaxNumberOfMessages: int32(poll.Max), WaitTimeSeconds: int32(poll.Wait.Seconds()), VisibilityTimeout: int32(poll.Hide.Seconds()),
+		MessageAttributeNames: []string{"All"}, MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll},
+	})
+	if err != nil {
+		return nil, err
+	}
+	letters := make([]operate.Received, len(out.Messages))
+	for i, m := range out.Messages {
+		letters[i] = operate.Received{Delivery: awssqs.FromMessage(url, m), Origin: m.Attributes[string(types.MessageSystemAttributeNameDeadLetterQueueSourceArn)]}
+	}
+	return letters, nil
+}
+
+// FailedQueue returns the URL of the queue that a source's redrive policy names, or "".
+func FailedQueue(ctx context.Context, s *stack.Stack, source string) (string, error) {
+	out, err := redrivePolicy(ctx, s, source)
+	if err != nil || out.Attributes[policyName] == "" {
+		return "", err
+	}
+	var policy struct {
+		Target string `json:"deadLetterTargetArn"`
+	}
+	if err := json.Unmarshal([]byte(out.Attributes[policyName]), &policy); err != nil {
+		return "", fmt.Errorf("read the redrive policy of %s: %w", queue.Name(source), err)
+	}
+	return s.Queues().URL(ctx, policy.Target)
+}
+
+// Now returns the time by SQS's clock, which stamps the messages. It is this machine's if that
+// agrees with the date on a reply, which is cut to the second and may be a second old.
+func Now(ctx context.Context, s *stack.Stack) (time.Time, error) {
+	out, err := redrivePolicy(ctx, s, s.DeadLetters)
+	if err != nil {
+		return time.Time{}, err
+	}
+	now := time.Now()
+	if date, ok := awsmiddleware.GetServerTime(out.ResultMetadata); ok && (now.Before(date) || now.Sub(date) > 2*time.Second) {
+		return date, nil
+	}
+	return now, nil
+}
+
+const policyName = string(types.QueueAttributeNameRedrivePolicy)
+
+func redrivePolicy(ctx context.Context, s *stack.Stack, url string) (*sqs.GetQueueAttributesOutput, error) {
+	out, err := sqs.NewFromConfig(s.Config).GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+		QueueUrl: &url, AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameRedrivePolicy},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the attributes of %s: %w", queue.Name(url), err)
+	}
+	return out, nil
+}

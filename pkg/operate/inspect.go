@@ -1,0 +1,154 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/layover/layover/pkg/join"
+)
+
+// What an inspection shows at most. It says when there is more.
+const (
+	maxMessages = 50
+	maxWaiters  = 100
+)
+
+// Inspection is all that is known of one id.
+type Inspection struct {
+	ID string `json:"id"`
+	// Messages is in order of arrival. If there are too many, those that are stuck are kept.
+	Messages     []Message `json:"messages"`
+	MoreMessages int       `json:"more_messages,omitempty"`
+	// Waiters have the id as the need that they watch, and have not been released.
+	Waiters     []Waiter `json:"waiters"`
+	MoreWaiters bool     `json:"more_waiters,omitempty"`
+	// Causes are the ends of the chains that hold up the messages, nearest first.
+	Causes     []Cause `json:"causes"`
+	MoreCauses int     `json:"more_causes,omitempty"`
+}
+
+// Message is a stored message.
+type Message struct {
+	join.Ref
+	Received  time.Time `json:"received"`
+	KeptUntil time.Time `json:"kept_until,omitzero"`
+	// Wait is nil if the message is only stored, or was imported.
+	Wait *Wait `json:"wait,omitempty"`
+	// Needs is how its needs stand now, if it is waiting or has expired.
+	Needs   []join.Standing `json:"needs,omitempty"`
+	Payload json.RawMessage `json:"message,omitempty"`
+
+	wait    join.Wait
+	release bool
+}
+
+// settled reports whether the message has done all that it will.
+func (m Message) settled() bool {
+	return !m.release || m.wait.State == join.StateReleased || m.wait.State == join.StateClosed
+}
+
+// Waiter is another id's wait, and the type of this id that it needs.
+type Waiter struct {
+	Wait
+	Needs string `json:"needs"`
+}
+
+// Inspect explains the messages that a selector with an id takes. It changes nothing.
+func (o Waits) Inspect(ctx context.Context, s Selector, payloads bool) (Inspection, error) {
+	in := Inspection{ID: s.ID, Messages: []Message{}, Waiters: []Waiter{}}
+	waits := map[join.Ref]join.Wait{}
+	err := o.Engine.Messages(ctx, s.ID, s.Type, func(m join.Stored) bool {
+		if s.takes(m.Ref) {
+			in.Messages = append(in.Messages, Message{Ref: m.Ref, Received: m.Received, KeptUntil: m.Expires.UTC(), release: m.Release})
+		}
+		return true
+	})
+	if err == nil {
+		// After the messages, as they are written: else a new one would seem to have lost its wait.
+		err = o.Engine.Waits(ctx, s.ID, func(w join.Wait) bool {
+			waits[w.Ref] = w
+			return true
+		})
+	}
+	if err != nil {
+		return in, fmt.Errorf("read id %q: %w", s.ID, err)
+	}
+	for i := range in.Messages {
+		m := &in.Messages[i]
+		if m.wait = waits[m.Ref]; m.wait.State != "" {
+			m.Wait = new(describe(m.wait))
+		}
+	}
+	in.trim()
+
+	g := newGraph(o)
+	if err := g.explain(ctx, &in); err != nil {
+		return in, fmt.Errorf("follow the needs of id %q: %w", s.ID, err)
+	}
+	if err := o.findWaiters(ctx, s, &in, waits); err != nil {
+		return in, fmt.Errorf("read who waits for id %q: %w", s.ID, err)
+	}
+	if !payloads {
+		return in, nil
+	}
+	return in, firstError(len(in.Messages), func(i int) error {
+		m, err := o.Engine.Message(ctx, in.Messages[i].Ref)
+		if m != nil {
+			in.Messages[i].Payload = m.Payload
+		}
+		return err
+	})
+}
+
+// trim keeps the unsettled messages, and then the latest.
+func (in *Inspection) trim() {
+	rank := func(m Message) int {
+		if m.settled() {
+			return 1
+		}
+		return 0
+	}
+	slices.SortFunc(in.Messages, func(a, b Message) int { return cmp.Or(rank(a)-rank(b), b.Received.Compare(a.Received)) })
+	in.MoreMessages = max(len(in.Messages)-maxMessages, 0)
+	in.Messages = in.Messages[:len(in.Messages)-in.MoreMessages]
+	slices.SortFunc(in.Messages, func(a, b Message) int { return a.Received.Compare(b.Received) })
+}
+
+// findWaiters leaves out the id's own waits, which are among its messages.
+func (o Waits) findWaiters(ctx context.Context, s Selector, in *Inspection, own map[join.Ref]join.Wait) error {
+	// A type that has come keeps the spent watches of everyone it released, so they are not read.
+	come := map[string]bool{}
+	for _, m := range in.Messages {
+		come[m.Type] = m.Key == "" && (!m.release || m.wait.State == join.StateReleased) &&
+			(m.KeptUntil.IsZero() || m.KeptUntil.After(o.Now().Add(join.Grace)))
+	}
+	var found []Waiter
+	seen := map[Waiter]bool{}
+	err := o.Engine.Watchers(ctx, s.ID, func(waiter join.Ref, typ string) bool {
+		w := Waiter{Wait: Wait{Ref: waiter}, Needs: typ}
+		if _, ours := own[waiter]; !ours && !come[typ] && !seen[w] && (s.Type == "" || s.Type == typ) {
+			if in.MoreWaiters = len(found) == maxWaiters; !in.MoreWaiters {
+				found, seen[w] = append(found, w), true
+			}
+		}
+		return !in.MoreWaiters
+	})
+	if err != nil {
+		return err
+	}
+	err = firstError(len(found), func(i int) error {
+		w, err := o.Engine.Wait(ctx, found[i].Ref)
+		found[i].Wait = describe(w)
+		return err
+	})
+	for _, w := range found {
+		if w.State == join.StateWaiting || w.State == join.StateExpired {
+			in.Waiters = append(in.Waiters, w)
+		}
+	}
+	return err
+}
