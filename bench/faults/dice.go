@@ -2,7 +2,6 @@ package faults
 
 import (
 	"hash/fnv"
-	"io"
 	"math/rand/v2"
 	"time"
 )
@@ -18,7 +17,7 @@ func roll(salt uint64, name ...string) dice {
 func fingerprint(parts ...string) uint64 {
 	h := fnv.New64a()
 	for _, part := range parts {
-		_, _ = io.WriteString(h, part)
+		_, _ = h.Write([]byte(part))
 		_, _ = h.Write([]byte{0})
 	}
 	return h.Sum64()

@@ -75,7 +75,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	// A simulation that stopped injecting a fault, or reaching an outcome, would go on passing.
 	for _, h := range []Happening{
 		crash, throttled, lostReply, lateRequest, slowCall, timedOut, inOutage, failedEntry, duplicate, staleIndex,
-		shortPage, lateDeletion, handedOver, moved, fedBack, repeated, partial, newRules,
+		shortPage, lateDeletion, handedOver, moved, fedBack, repeated, partial, newRules, locked, returned, sameNumber,
 		Happening(join.Released), Happening(join.Expired), Happening(join.Undeliverable), Happening(join.Rejected),
 	} {
 		if sum.counts[h] == 0 {

@@ -88,7 +88,7 @@ func (w *world) scheduleSweep() {
 		return
 	}
 	// A host whose clock is ahead sees an item due early.
-	at := max(w.elapsed(), due.Sub(w.start)-maxSkew/2).Truncate(tick) + tick
+	at := max(w.elapsed(), due.Sub(w.start)-clockSkew/2).Truncate(tick) + tick
 	if !w.ticks[at] {
 		w.ticks[at] = true
 		w.after(at-w.elapsed()+roll(w.seed+uint64(at)).upTo(time.Second), w.sweep)
@@ -102,7 +102,7 @@ func (w *world) sweep() {
 		defer w.mu.Unlock()
 		w.scheduleSweep()
 	}()
-	if due, ok := w.index.NextDue(); !ok || time.Until(due) > maxSkew/2 {
+	if due, ok := w.index.NextDue(); !ok || time.Until(due) > clockSkew/2 {
 		return
 	}
 	in := w.invoke("tick")

@@ -1,10 +1,12 @@
 package faults
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/layover/layover/pkg/join"
@@ -17,8 +19,10 @@ const never = time.Duration(math.MaxInt64 / 2)
 // history is what went in and came out in one act, in true time.
 type history struct {
 	lives map[join.Ref]*life
-	// acknowledged holds the bodies that were.
-	acknowledged map[string]bool
+	// acknowledged has when each payload first was.
+	acknowledged map[*payload]time.Duration
+	// lastNumber is the sequence number that deferral drew last.
+	lastNumber uint64
 }
 
 // life is all that was seen of one message.
@@ -49,7 +53,7 @@ func (s *send) String() string {
 }
 
 func newHistory() *history {
-	return &history{lives: map[join.Ref]*life{}, acknowledged: map[string]bool{}}
+	return &history{lives: map[join.Ref]*life{}, acknowledged: map[*payload]time.Duration{}}
 }
 
 func (h *history) life(ref join.Ref) *life {
@@ -64,6 +68,12 @@ func (l *life) start(generation int) *arrival {
 		l.starts = append(l.starts, &arrival{never, never})
 	}
 	return l.starts[generation]
+}
+
+func (l *life) sortSends() {
+	slices.SortFunc(l.sends, func(a, b *send) int {
+		return cmp.Or(cmp.Compare(a.begun, b.begun), cmp.Compare(a.arrived, b.arrived))
+	})
 }
 
 // receipt is a delivery in the hands of ingest.
@@ -111,7 +121,9 @@ func (in *invocation) answer(receipts []receipt, errs []error) {
 	for i, r := range receipts {
 		if errs[i] == nil {
 			r.arrival.acknowledged = min(r.arrival.acknowledged, in.elapsed())
-			in.history.acknowledged[r.Body] = true
+			if p := in.script.bodies[r.Body]; p != nil && in.history.acknowledged[p] == 0 {
+				in.history.acknowledged[p] = in.elapsed()
+			}
 			in.note("acknowledge", name(r.ref), "done")
 		}
 	}
@@ -123,7 +135,6 @@ func (in *invocation) sent(s *send, m queue.Message) {
 		in.breach(RightJoin, "%s was sent %q", s.queue, m.Body)
 		return
 	}
-	s.arrived = in.elapsed()
 	in.mu.Lock()
 	l := in.history.life(s.Ref)
 	l.sends = append(l.sends, s)

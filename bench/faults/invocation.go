@@ -42,7 +42,7 @@ func (w *world) invoke(kind string) *invocation {
 		luck: w.weather.luck(d), end: time.Now().Add(functionTimeout),
 	}
 	if w.weather.skewed {
-		in.skew = pick(d, 1, maxSkew, d.upTo(maxSkew)) - maxSkew/2
+		in.skew = pick(d, 1, clockSkew, d.upTo(clockSkew)) - clockSkew/2
 	}
 	return in
 }
@@ -55,6 +55,9 @@ func (in *invocation) dead() bool {
 	}
 	return in.crashed.Load()
 }
+
+// shortOfTime reports whether the invocation is so near its end that it may decline work.
+func (in *invocation) shortOfTime() bool { return time.Until(in.end) < functionTimeout/5 }
 
 // hostContext has its deadline on the host's clock, as Lambda's does. Only [call] enforces it.
 type hostContext struct {
@@ -97,7 +100,7 @@ func call[T any](ctx context.Context, in *invocation, r request, apply func(d di
 	d := in.dice(in.name, r.action, r.subject, r.variant)
 	latency := time.Millisecond + d.upTo(pick(d, 4*time.Millisecond, 4*time.Millisecond, 25*time.Millisecond))
 	if d.chance(in.luck.delay) {
-		latency = d.upTo(pick(d, 300*time.Millisecond, 10*time.Second))
+		latency = d.upTo(pick(d, 300*time.Millisecond, 300*time.Millisecond, 5*time.Second, 20*time.Second))
 		in.count(slowCall)
 	}
 	left := time.Until(in.end)

@@ -12,6 +12,7 @@ import (
 // script, from what crossed the queues, and from which payload was stored under which rules.
 type model struct {
 	*world
+	engine    *join.Engine
 	messages  []*message
 	providers map[subject][]*message
 }
@@ -28,8 +29,8 @@ type message struct {
 }
 
 func newModel(w *world) *model {
-	m := &model{world: w, providers: map[subject][]*message{}}
 	engine := must(join.New(join.Config{Store: w.table, Queues: w.queues, Blobs: w.blobs, DeadLetters: deadLetters, Now: time.Now}))
+	m := &model{world: w, engine: engine, providers: map[subject][]*message{}}
 	for _, p := range w.script.messages {
 		msg, stored := &message{life: w.history.life(p.Ref), complete: never}, must(engine.Message(direct, p.Ref))
 		if stored == nil {
@@ -37,11 +38,17 @@ func newModel(w *world) *model {
 			continue
 		}
 		check(json.Unmarshal(stored.Payload, &msg.payload))
-		if msg.Nonce != p.Nonce && (msg.Nonce != p.Nonce+1 || !w.script.contested[p.Ref]) {
+		if rival := w.script.rivals[p.Ref]; rival != nil && rival.Nonce == msg.Nonce {
+			p = rival
+		} else if msg.Nonce != p.Nonce {
 			w.breach(NothingLost, "%s is stored as %s, which this act did not send", name(p.Ref), stored.Payload)
 		}
 		if msg.kind = w.script.schema[msg.Edition].kinds[p.Type]; msg.Edition > 0 {
 			w.count(newRules)
+		}
+		if !msg.keyed {
+			// The loser of a conflict is acknowledged once it is rejected, which says nothing of the winner.
+			msg.start(0).acknowledged = w.history.acknowledged[p]
 		}
 		msg.wants = slices.Clone(p.Needs)
 		if declared := (subject{p.ID, msg.kind.needs}); declared.Type != "" {
@@ -144,12 +151,5 @@ func (l *life) generation(at time.Duration) (n int) {
 // deadline is the earliest that a generation of the message's wait may time out.
 func (m *model) deadline(msg *message, generation int) time.Duration {
 	// The engine keeps time to the millisecond.
-	return msg.start(generation).delivered + msg.timeout - m.skew() - time.Millisecond
-}
-
-func (m *model) skew() time.Duration {
-	if m.weather.skewed {
-		return maxSkew
-	}
-	return 0
+	return msg.start(generation).delivered + msg.timeout - m.maxSkew() - time.Millisecond
 }

@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -20,15 +19,14 @@ const (
 // judge holds a finished act to the promises.
 func (w *world) judge() {
 	m := newModel(w)
-	for body, p := range w.script.bodies {
-		if !w.history.acknowledged[body] {
+	m.judgeErrands()
+	for _, p := range w.script.bodies {
+		if w.history.acknowledged[p] == 0 {
 			w.breach(NothingLost, "%s never reached ingest, or was never acknowledged", name(p.Ref))
 		}
 	}
 	for _, msg := range m.messages {
-		slices.SortFunc(msg.sends, func(a, b *send) int {
-			return cmp.Or(cmp.Compare(a.begun, b.begun), cmp.Compare(a.arrived, b.arrived))
-		})
+		msg.sortSends()
 		m.judgeRejections(msg)
 		outcomes := slices.DeleteFunc(slices.Clone(msg.sends), func(s *send) bool { return s.Kind == join.Rejected })
 		if msg.storeOnly {
@@ -37,7 +35,9 @@ func (w *world) judge() {
 			}
 			continue
 		}
-		m.judgeEnd(msg, outcomes)
+		if last := msg.generation(never); !msg.ended(outcomes) {
+			m.breach(NothingLost, "generation %d of %s has no outcome; it was acknowledged at %s", last, name(msg.Ref), stamp(msg.start(last).acknowledged))
+		}
 		for i, s := range outcomes {
 			m.judgeJoin(msg, s)
 			m.judgeMissing(msg, s)
@@ -52,8 +52,8 @@ func (w *world) judge() {
 
 // judgeAnswer is promise 6. Only the table, the clock or an unsent rejection may cost a redelivery.
 func (in *invocation) judgeAnswer(receipts []receipt, errs []error) {
-	contested := slices.ContainsFunc(receipts, func(r receipt) bool { return in.script.contested[r.ref] })
-	excused := in.troubled.Load() || time.Until(in.end) < functionTimeout/5 || contested && !in.weather.calm
+	contested := slices.ContainsFunc(receipts, func(r receipt) bool { return in.script.rivals[r.ref] != nil })
+	excused := in.troubled.Load() || in.shortOfTime() || contested && !in.weather.calm
 	failed := map[string]bool{}
 	for i, r := range receipts {
 		if errs[i] != nil && !excused {
@@ -77,23 +77,20 @@ func (m *model) judgeRejections(msg *message) {
 			m.breach(RightLetter, "%s was %v: %s", name(msg.Ref), s, s.Reason)
 		}
 	}
-	if m.script.contested[msg.Ref] && !msg.keyed && !rejected {
+	if m.script.rivals[msg.Ref] != nil && !msg.keyed && !rejected {
 		m.breach(NothingLost, "a payload that conflicts with %s was neither stored nor rejected", name(msg.Ref))
 	}
 }
 
-// judgeEnd is promise 1: the last generation of the wait has an outcome, and a queue delivers it.
-func (m *model) judgeEnd(msg *message, outcomes []*send) {
+// ended is promise 1: the last generation of the wait has an outcome, and a queue delivers it.
+func (msg *message) ended(outcomes []*send) bool {
 	last := msg.generation(never)
-	ended := slices.ContainsFunc(outcomes, func(s *send) bool {
+	return slices.ContainsFunc(outcomes, func(s *send) bool {
 		if s.Kind == join.Released {
 			return msg.generation(s.begun) == last && mayMeet(msg, need{}) < never
 		}
 		return s.Redrive.Generation == last && s.delivered
 	})
-	if !ended {
-		m.breach(NothingLost, "generation %d of %s has no outcome; it was acknowledged at %s", last, name(msg.Ref), stamp(msg.start(last).acknowledged))
-	}
 }
 
 // judgeJoin is promise 2, with parent before child, and checks what the outcome holds.
@@ -228,7 +225,7 @@ func (m *model) judgeDelay(msg *message, s *send) {
 		m.breach(NoSweepNeeded, "%s was %v, and could have been released at %s", name(msg.Ref), s, stamp(ready))
 	}
 	orphan := slices.ContainsFunc(msg.wants, func(n need) bool { return len(m.providers[n.subject]) == 0 })
-	if due := since + msg.timeout + m.skew() + m.weather.staleness; orphan && s.arrived > due+2*tick+prompt {
+	if due := since + msg.timeout + m.maxSkew() + m.weather.staleness; orphan && s.arrived > due+2*tick+prompt {
 		m.breach(RightLetter, "%s was %v, long after its deadline of %s", name(msg.Ref), s, stamp(due))
 	}
 }

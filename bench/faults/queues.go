@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/layover/layover/pkg/queue"
@@ -20,6 +19,9 @@ const (
 	plainOutput = "output"
 	fifoOutput  = "output.fifo"
 	deadLetters = "dead-letters"
+	// Deferred messages come from these, and go back to them.
+	plainReturns = "returns"
+	fifoReturns  = "returns.fifo"
 )
 
 var errEntry = errors.New("this entry of the batch failed")
@@ -42,17 +44,27 @@ func (q faultyQueues) SendBatch(ctx context.Context, name string, batch []queue.
 			if d.chance(q.luck.partial) {
 				q.count(failedEntry)
 				results[i] = errEntry
-			} else if results[i] = must(q.queues.SendBatch(direct, name, batch[i:i+1]))[0]; results[i] != nil {
-				continue
-			} else if strings.HasPrefix(name, "source") {
-				q.after(d.upTo(time.Millisecond), func() { q.poll(name) })
-			} else {
-				// A FIFO queue accepts a repeat, and delivers nothing.
-				q.sent(&send{by: q.invocation, queue: name, begun: begun, heard: heard, delivered: len(q.queues.Drain(name)) > 0}, batch[i])
+			} else if results[i] = must(q.queues.SendBatch(direct, name, batch[i:i+1]))[0]; results[i] == nil {
+				q.accepted(d, &send{by: q.invocation, queue: name, begun: begun, heard: heard}, batch[i])
 			}
 		}
 		return results, nil
 	})
+}
+
+// accepted passes a message that a queue took to whoever reads that queue.
+func (q faultyQueues) accepted(d dice, s *send, m queue.Message) {
+	if s.queue == sourceA || s.queue == sourceB {
+		q.after(d.upTo(time.Millisecond), func() { q.poll(s.queue) })
+		return
+	}
+	// A FIFO queue accepts a repeat, and delivers nothing.
+	s.arrived, s.delivered = q.elapsed(), len(q.queues.Drain(s.queue)) > 0
+	if s.queue == plainReturns || s.queue == fifoReturns {
+		q.returned(s, m)
+	} else {
+		q.sent(s, m)
+	}
 }
 
 func (q faultyQueues) Receive(ctx context.Context, name string, poll queue.Poll) ([]queue.Delivery, error) {

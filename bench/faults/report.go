@@ -21,6 +21,7 @@ const (
 	RightJoin   Promise = "the join holds the right messages"
 	RightLetter Promise = "a dead letter has a cause, and comes on time"
 	GroupOrder  Promise = "a FIFO group keeps its order"
+	Deferral    Promise = "deferral keeps its numbers, locks and times"
 	Ends        Promise = "the work ends"
 )
 
@@ -54,6 +55,9 @@ const (
 	fedBack      Happening = "dead letter fed back"
 	repeated     Happening = "outcome repeated"
 	partial      Happening = "released without a need"
+	locked       Happening = "deferred message locked"
+	returned     Happening = "deferred message returned"
+	sameNumber   Happening = "sequence number drawn twice"
 	newRules     Happening = "stored under the new rules"
 )
 

@@ -24,14 +24,14 @@ func TestItFindsAMissingSafeguard(t *testing.T) {
 		{"index before acknowledge", func(s store.Store) store.Store { return &noIndexing{Store: s} }, NothingLost},
 	} {
 		t.Run("without "+c.without, func(t *testing.T) {
-			for seed := uint64(1); seed <= seeds; seed++ {
+			for seed := uint64(1); seed <= 10*seeds; seed++ {
 				breaches := run(t, Simulation{Seed: seed, Sabotage: c.sabotage}).Breaches
 				if i := slices.IndexFunc(breaches, func(b Breach) bool { return b.Promise == c.breaks }); i >= 0 {
 					t.Logf("seed %d broke promise %v", seed, breaches[i])
 					return
 				}
 			}
-			t.Errorf("none of %d seeds broke promise %s", seeds, c.breaks)
+			t.Errorf("none of %d seeds broke promise %s", 10*seeds, c.breaks)
 		})
 	}
 }

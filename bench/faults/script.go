@@ -44,9 +44,10 @@ type script struct {
 	messages []*payload
 	// bodies maps each body that is sent to its payload.
 	bodies map[string]*payload
-	// contested holds the names that two different payloads are sent under.
-	contested map[join.Ref]bool
-	bursts    []burst
+	// rivals has a second, different payload for some names.
+	rivals  map[join.Ref]*payload
+	errands []*errand
+	bursts  []burst
 }
 
 // burst is messages that are sent together.
@@ -59,12 +60,15 @@ type burst struct {
 func newScript(d dice, schema *schema) *script {
 	s := &script{
 		schema: schema, deploy: d.upTo(pick(d, time.Second, time.Minute, longestAct)),
-		bodies: map[string]*payload{}, contested: map[join.Ref]bool{},
+		bodies: map[string]*payload{}, rivals: map[join.Ref]*payload{},
 	}
 	for n := range 2 + d.IntN(5) {
 		g := graph{dice: d, prefix: string(rune('A' + n))}
 		pick(d, g.tangle, g.tangle, g.pairs, g.pairs, g.chain, g.fanIn, g.fanOut, g.counted, g.versions)()
 		s.schedule(d, g.messages)
+	}
+	for range pick(d, 0, 2, 6) {
+		s.errands = append(s.errands, newErrand(d, s))
 	}
 	return s
 }
@@ -84,7 +88,7 @@ func (s *script) schedule(d dice, messages []*payload) {
 		} else if d.chance(0.02) {
 			rival := *p
 			rival.Nonce++
-			s.contested[p.Ref] = true
+			s.rivals[p.Ref] = &rival
 			sends = append(sends, s.message(&rival))
 		}
 	}
@@ -120,6 +124,9 @@ func (s *script) describe() []string {
 		for _, m := range b.messages {
 			lines = append(lines, fmt.Sprintf("to %s at %v: %s", b.source, b.at, m.Body))
 		}
+	}
+	for _, e := range s.errands {
+		lines = append(lines, fmt.Sprintf("%s at %v: return at %v, expiry %v, discard %t, until %v", e.ID, e.at, e.returnAt, e.expiry, e.discard, e.until))
 	}
 	return lines
 }

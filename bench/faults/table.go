@@ -9,8 +9,11 @@ import (
 	"github.com/layover/layover/pkg/store"
 )
 
-// The simulation knows this much of the engine's sort keys, to keep random tokens out of its choices.
-const taskPrefix = "t/"
+// The simulation knows this much of the table's keys, to keep what the code draws at random out of its choices.
+const (
+	taskPrefix   = "t/"
+	ticketPrefix = "d/t/"
+)
 
 func isWait(key store.Key) bool {
 	return strings.HasPrefix(key.Sort, "w/0/") || strings.HasPrefix(key.Sort, "v/")
@@ -52,10 +55,12 @@ func (t faultyTable) Due(ctx context.Context, r store.DueRange) (store.DuePage, 
 }
 
 func (t faultyTable) Create(ctx context.Context, item store.Item, now time.Time) (store.Item, error) {
+	item = t.renumber(item)
 	return t.write(ctx, "create", item, func() (store.Item, error) { return t.table.Create(direct, item, now) })
 }
 
 func (t faultyTable) Swap(ctx context.Context, item store.Item, old store.Token) (store.Item, error) {
+	item = t.renumber(item)
 	return t.write(ctx, "swap", item, func() (store.Item, error) { return t.table.Swap(direct, item, old) })
 }
 

@@ -3,8 +3,8 @@ package faults
 import "time"
 
 const (
-	// maxSkew is the most that two hosts' clocks differ by.
-	maxSkew = 5 * time.Second
+	// clockSkew is the most that two hosts' clocks differ by.
+	clockSkew = 5 * time.Second
 	// The template's function timeout and source visibility, and the sweeper's period.
 	functionTimeout = 30 * time.Second
 	visibility      = 3 * time.Minute
@@ -54,7 +54,7 @@ func newWeather(d dice) weather {
 	w.crashes, w.refusals, w.losses = some(0.2, 0.5), some(0.1, 0.5), some(0.1, 0.5)
 	w.delays, w.partial = some(0.1, 0.4), some(0.1, 0.5)
 	for d.chance(0.3) {
-		o := outage{service: pick(d, tableService, plainOutput, fifoOutput, deadLetters), from: d.upTo(pick(d, time.Second, time.Minute))}
+		o := outage{service: pick(d, tableService, plainOutput, fifoOutput, deadLetters, fifoReturns, sourceB), from: d.upTo(pick(d, time.Second, time.Minute))}
 		// Five hours outlasts a release's attempts.
 		length := pick(d, time.Minute, 10*time.Minute, 5*time.Hour)
 		if o.service == tableService {

@@ -107,7 +107,7 @@ type world struct {
 // play runs one act until nothing is left to happen, and judges it.
 func (w *world) play(s *script) {
 	w.script, w.start, w.history, w.ticks, w.calls = s, time.Now(), newHistory(), map[time.Duration]bool{}, 0
-	w.report.Messages += len(s.messages)
+	w.report.Messages += len(s.messages) + len(s.errands)
 	if w.tracing {
 		w.report.Trace = append(w.report.Trace, s.describe()...)
 	}
@@ -115,6 +115,9 @@ func (w *world) play(s *script) {
 	w.after(w.dice("reap").upTo(time.Second), w.reap)
 	for _, b := range s.bursts {
 		w.after(b.at, func() { w.produce(b.source, b.messages...) })
+	}
+	for _, e := range s.errands {
+		w.after(e.at, func() { w.deliver(e) })
 	}
 	w.pending.Wait()
 	if !w.halted.Load() {
@@ -141,6 +144,14 @@ func (w *world) after(delay time.Duration, happen func()) {
 			happen()
 		}
 	})
+}
+
+// maxSkew is how far apart two clocks may be in this seed.
+func (w *world) maxSkew() time.Duration {
+	if w.weather.skewed {
+		return clockSkew
+	}
+	return 0
 }
 
 func (w *world) deployed() *rules.Rules {

@@ -1,0 +1,227 @@
+package faults
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/layover/layover/pkg/deferral"
+	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/store"
+)
+
+const lockTime = 10 * time.Second
+
+// errand is a message that a consumer defers or schedules, and what then became of it.
+type errand struct {
+	queue.Delivery
+	at time.Duration
+	// returnAt is zero if it expires instead.
+	returnAt, expiry  time.Duration
+	schedule, discard bool
+	until             []need
+	// visitors is how many others try to receive, cancel or reschedule it.
+	visitors int
+
+	// The world's mutex guards the rest.
+	numbers []deferral.Sequence
+	stored  time.Duration
+	returns []*send
+	holds   []*hold
+	deeds   []deed
+}
+
+// hold is a time in which a receiver was entitled to think that it had the lock.
+type hold struct{ from, to time.Duration }
+
+// deed is a call that changes how an errand ends, and that was not refused.
+type deed struct {
+	verb
+	// confirmed is when it returned nil, or never if it may or may not have been applied.
+	confirmed time.Duration
+	// sendAt is the new time of a reschedule.
+	sendAt time.Duration
+}
+
+type verb string
+
+const (
+	complete   verb = "complete"
+	deadLetter verb = "dead-letter"
+	cancel     verb = "cancel"
+	reschedule verb = "reschedule"
+)
+
+func newErrand(d dice, s *script) *errand {
+	id := fmt.Sprint("errand-", d.Uint64())
+	e := &errand{
+		Delivery: queue.Delivery{Queue: pick(d, plainReturns, fifoReturns), ID: id, Message: queue.Message{Body: id, Group: "group"}},
+		at:       d.upTo(time.Second), visitors: pick(d, 0, 0, 1, 3, 6), stored: never,
+	}
+	if wait := time.Second + d.upTo(pick(d, 30*time.Second, 30*time.Second, day)); d.chance(0.5) {
+		e.returnAt, e.schedule = e.at+wait, d.chance(0.3)
+	} else {
+		e.expiry, e.discard = wait, d.chance(0.2)
+	}
+	for !e.schedule && len(s.messages) > 0 && d.chance(0.3) {
+		e.until = append(e.until, need{subject: subjectOf(pick(d, s.messages...).Ref), Until: "stored"})
+	}
+	return e
+}
+
+func (in *invocation) client() *deferral.Client {
+	cfg := in.config()
+	return must(deferral.New(deferral.Config{Engine: in.engine(), Store: cfg.Store, Blobs: cfg.Blobs, Now: cfg.Now})).WithLock(lockTime)
+}
+
+// deliver hands an errand to its consumer, perhaps twice at once.
+func (w *world) deliver(e *errand) {
+	if d := w.dice(e.ID); d.chance(w.weather.duplicates) {
+		w.after(d.upTo(20*time.Millisecond), func() { w.setAside(e) })
+	}
+	w.setAside(e)
+}
+
+func (w *world) setAside(e *errand) {
+	in := w.invoke("defer")
+	opts := deferral.Options{ID: e.ID, Expiry: e.expiry, Discard: e.discard}
+	if e.returnAt > 0 {
+		opts.ReturnAt = w.start.Add(e.returnAt)
+	}
+	for _, n := range e.until {
+		opts.Until = append(opts.Until, deferral.Arrival{ID: n.ID, Type: n.Type})
+	}
+	var number deferral.Sequence
+	var err error
+	if e.schedule {
+		number, err = in.client().Schedule(in.context(), deferral.Send{Queue: e.Queue, At: opts.ReturnAt, Body: e.Body, Group: e.Group, ID: e.ID, Key: e.ID})
+	} else {
+		number, err = in.client().Defer(in.context(), e.Delivery, opts)
+	}
+	d := w.dice(in.name)
+	if in.dead() || err != nil {
+		if !in.dead() && !in.troubled.Load() && !in.shortOfTime() {
+			w.breach(Deferral, "%s could not be set aside with a healthy table: %v", e.ID, err)
+		}
+		w.after(visibility+d.upTo(time.Second), func() { w.setAside(e) })
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	in.note("set aside", e.ID, number.String())
+	if e.numbers = append(e.numbers, number); len(e.numbers) > 1 {
+		return
+	}
+	e.stored = w.elapsed()
+	// Visitors come together, at once or just as the sweeper is about to end it.
+	end := max(e.returnAt, e.at+e.expiry).Truncate(tick) + tick
+	gathering, spread := pick(d, 0, max(end-w.elapsed(), 0)), pick(d, 30*time.Millisecond, time.Second, 2*lockTime)
+	for range e.visitors {
+		w.after(gathering+d.upTo(spread), func() { w.invoke("visit").visit(e, number) })
+	}
+}
+
+func (in *invocation) visit(e *errand, number deferral.Sequence) {
+	c, ctx, d := in.client(), in.context(), in.dice(in.name)
+	switch d.IntN(8) {
+	case 0:
+		in.did(e, deed{verb: cancel}, c.Cancel(ctx, number))
+		return
+	case 1:
+		at := in.elapsed() + d.upTo(time.Minute)
+		in.did(e, deed{verb: reschedule, sendAt: at}, c.Reschedule(ctx, number, in.start.Add(at)))
+		return
+	}
+	received, _ := c.Receive(ctx, number)
+	if len(received) == 0 || in.dead() {
+		return
+	}
+	m := received[0]
+	if m.Body != e.Body || m.Queue != e.Queue {
+		in.breach(Deferral, "%s was received as %q of %s", e.ID, m.Body, m.Queue)
+	}
+	// The lock may lapse on a clock that is ahead of this host's.
+	lapses := func(t time.Time) time.Duration { return t.Sub(in.start) - in.skew - in.maxSkew() }
+	h := &hold{in.elapsed(), lapses(m.LockedUntil)}
+	in.mu.Lock()
+	e.holds = append(e.holds, h)
+	in.report.Counts[locked]++
+	in.mu.Unlock()
+
+	page, err := c.Peek(ctx, pick(d, deferral.Filter{ID: e.ID}, deferral.Filter{ID: e.ID}, deferral.Filter{From: number}), 1)
+	if err == nil && in.elapsed() < h.to && (len(page.Messages) == 0 || page.Messages[0].Sequence != number) {
+		in.breach(Deferral, "%s is locked, and a peek at %s did not find it", e.ID, stamp(in.elapsed()))
+	}
+	time.Sleep(d.upTo(pick(d, 50*time.Millisecond, lockTime+time.Second)))
+	if d.chance(0.2) {
+		if until, err := c.Renew(ctx, m.Lock); err == nil {
+			h.to = lapses(until)
+		}
+		time.Sleep(d.upTo(lockTime))
+	}
+	if d.chance(0.2) {
+		return // It is left to lapse.
+	}
+	h.to = min(h.to, in.elapsed())
+	switch d.IntN(3) {
+	case 0:
+		in.did(e, deed{verb: complete}, c.Complete(ctx, m.Lock))
+	case 1:
+		in.did(e, deed{verb: deadLetter}, c.DeadLetter(ctx, m.Lock, "by hand"))
+	default:
+		_ = c.Abandon(ctx, m.Lock) // Or else it lapses.
+	}
+}
+
+// did notes a deed unless it was refused, which promises that it had no effect.
+func (in *invocation) did(e *errand, d deed, err error) {
+	refusals := []error{deferral.ErrLocked, deferral.ErrLockLost, deferral.ErrSent, deferral.ErrEnded}
+	refused := slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
+	if d.confirmed = never; err == nil {
+		d.confirmed = in.elapsed()
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.note(string(d.verb), e.ID, fmt.Sprint("confirmed: ", err == nil, ", refused: ", refused))
+	if !refused {
+		e.deeds = append(e.deeds, d)
+	}
+}
+
+// returned notes that an errand's queue accepted it.
+func (in *invocation) returned(s *send, m queue.Message) {
+	i := slices.IndexFunc(in.script.errands, func(e *errand) bool { return e.Body == m.Body && e.Queue == s.queue })
+	if i < 0 {
+		in.breach(Deferral, "%s was sent %q, which nobody set aside there", s.queue, m.Body)
+		return
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	e := in.script.errands[i]
+	e.returns = append(e.returns, s)
+	in.report.Counts[returned]++
+	in.note("sent to "+s.queue, e.ID, "returned")
+}
+
+// renumber draws the random bits of a ticket's sequence number from the seed instead, and now and
+// then gives out the last number again, as if two hosts had drawn the same.
+func (in *invocation) renumber(item store.Item) store.Item {
+	const randomBits = 20
+	if !strings.HasPrefix(item.Partition, ticketPrefix) {
+		return item
+	}
+	d := in.dice(in.name, item.Partition)
+	number := binary.BigEndian.Uint64(item.Data[1:])>>randomBits<<randomBits | d.Uint64N(1<<randomBits)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.history.lastNumber != 0 && d.chance(0.1) {
+		number = in.history.lastNumber
+		in.report.Counts[sameNumber]++
+	}
+	in.history.lastNumber = number
+	item.Data = binary.BigEndian.AppendUint64(item.Data[:1:1], number)
+	return item
+}
