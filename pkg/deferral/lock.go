@@ -1,0 +1,188 @@
+package deferral
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/parallel"
+	"github.com/layover/layover/pkg/store"
+)
+
+// maxReason keeps a wait within a write unit.
+const maxReason = 400
+
+// Lock is one receiver's hold on a message. As text it can pass to another process.
+type Lock struct {
+	Sequence Sequence
+	holder   store.Token
+}
+
+// ParseLock reads a lock as [Lock.String] writes it.
+func ParseLock(s string) (Lock, error) {
+	number, token, _ := strings.Cut(s, ":")
+	seq, err := ParseSequence(number)
+	holder, bad := strconv.ParseUint(token, 36, 64)
+	if err != nil || bad != nil || holder == 0 {
+		return Lock{}, fmt.Errorf("%.60q is not a lock, which is a sequence number, a colon and a token", s)
+	}
+	return Lock{seq, store.Token(holder)}, nil
+}
+
+func (l Lock) String() string {
+	return l.Sequence.String() + ":" + strconv.FormatUint(uint64(l.holder), 36)
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (l Lock) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (l *Lock) UnmarshalText(text []byte) (err error) {
+	*l, err = ParseLock(string(text))
+	return err
+}
+
+func (l Lock) check(w *join.Wait, now time.Time) error {
+	if l.holder == 0 || w.Holder != l.holder || !w.Leased(now) {
+		return ErrLockLost
+	}
+	return nil
+}
+
+func (l Lock) refusal(w join.Wait, err error) error {
+	if l.holder == 0 {
+		return ErrLockLost // That of a message that was only peeked at.
+	}
+	return refusal(l.Sequence, w, err)
+}
+
+// ended reports whether this lock is what ended a wait. A call whose reply was lost can then be repeated.
+func (l Lock) ended(w *join.Wait, reason string) bool {
+	n, err := noteOf(w)
+	return err == nil && l.holder != 0 && n.holder == l.holder && w.State != join.StateWaiting && w.Reason == reason
+}
+
+func unlocked(w *join.Wait, now time.Time) error {
+	if w.Leased(now) {
+		return fmt.Errorf("%w until %s", ErrLocked, w.LeaseEnd.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
+// Receive locks messages and returns them in sequence order. It returns all that it could lock,
+// even with an error, which then names each of the others and why.
+//
+// While a message is locked it neither expires nor is sent. One that is already past its time is
+// expired or sent here and now, as the sweeper would.
+func (c *Client) Receive(ctx context.Context, numbers ...Sequence) ([]Message, error) {
+	if err := c.checkLock(); err != nil {
+		return nil, err
+	}
+	numbers = slices.Compact(slices.Sorted(slices.Values(numbers)))
+	messages := make([]Message, len(numbers))
+	err := parallel.Try(len(numbers), width, func(i int) (err error) {
+		messages[i], err = c.receive(ctx, numbers[i])
+		return err
+	})
+	return slices.DeleteFunc(messages, func(m Message) bool { return m.Sequence == 0 }), err
+}
+
+func (c *Client) checkLock() error {
+	if c.lock < time.Second || c.lock > MaxLock {
+		return fmt.Errorf("a lock of %s is outside 1s to %s", c.lock, MaxLock)
+	}
+	return nil
+}
+
+var errOverdue = errors.New("it is past its time")
+
+func (c *Client) receive(ctx context.Context, seq Sequence) (Message, error) {
+	lock, settled := Lock{seq, store.NewToken()}, false
+	take := func(w *join.Wait, now time.Time) error {
+		n, err := noteOf(w)
+		if err = errors.Join(err, unlocked(w, now)); err != nil {
+			return err
+		}
+		if !settled && !now.Before(w.Deadline) {
+			return errOverdue
+		}
+		w.Holder, w.LeaseEnd, w.Note = lock.holder, now.Add(c.lock), note{n.receives + 1, lock.holder}.bytes()
+		return nil
+	}
+	w, err := c.cfg.Engine.Amend(ctx, seq.ref(), take)
+	if errors.Is(err, errOverdue) {
+		// The engine may leave it waiting, as it does for a while after an outage.
+		if w, err = c.cfg.Engine.Settle(ctx, seq.ref()); err == nil {
+			settled = true
+			w, err = c.cfg.Engine.Amend(ctx, seq.ref(), take)
+		}
+	}
+	if err != nil {
+		return Message{}, refusal(seq, w, err)
+	}
+	m, err := c.load(ctx, entry{seq, Locked, w})
+	if err != nil {
+		_ = c.Abandon(ctx, lock) // Or else it lapses.
+		return Message{}, refusal(seq, w, err)
+	}
+	m.Lock = lock
+	return m, nil
+}
+
+// holding changes a wait if the lock is still held.
+func (c *Client) holding(ctx context.Context, lock Lock, change func(w *join.Wait, now time.Time)) (join.Wait, error) {
+	return c.cfg.Engine.Amend(ctx, lock.Sequence.ref(), func(w *join.Wait, now time.Time) error {
+		err := lock.check(w, now)
+		if err == nil {
+			change(w, now)
+		}
+		return err
+	})
+}
+
+// Complete ends a message that has been dealt with. It is safe to repeat.
+func (c *Client) Complete(ctx context.Context, lock Lock) error {
+	w, err := c.holding(ctx, lock, func(w *join.Wait, now time.Time) { closeWait(w, now, completed) })
+	if _, decided := errors.AsType[join.NotWaitingError](err); decided && lock.ended(&w, completed) {
+		return nil
+	}
+	return lock.refusal(w, err)
+}
+
+// Abandon gives up a lock, and leaves the message as it was before.
+func (c *Client) Abandon(ctx context.Context, lock Lock) error {
+	w, err := c.holding(ctx, lock, func(w *join.Wait, _ time.Time) { w.Holder, w.LeaseEnd = 0, time.Time{} })
+	return lock.refusal(w, err)
+}
+
+// Renew makes a lock last as if it had just been taken, and returns when it now lapses.
+func (c *Client) Renew(ctx context.Context, lock Lock) (time.Time, error) {
+	if err := c.checkLock(); err != nil {
+		return time.Time{}, err
+	}
+	w, err := c.holding(ctx, lock, func(w *join.Wait, now time.Time) { w.LeaseEnd = now.Add(c.lock) })
+	if err != nil {
+		return time.Time{}, lock.refusal(w, err)
+	}
+	return w.LeaseEnd, nil
+}
+
+// DeadLetter sends a message to the stack's dead-letter queue with a reason, which is cut to 400 bytes.
+// If that queue does not take it at once, the sweeper sends it. It is safe to repeat.
+func (c *Client) DeadLetter(ctx context.Context, lock Lock, reason string) error {
+	if reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], ""); reason == "" {
+		reason = "dead-lettered by its receiver"
+	}
+	w, err := c.cfg.Engine.Force(ctx, lock.Sequence.ref(), join.OnTimeoutDeadLetter, reason, func(w join.Wait) error {
+		return lock.check(&w, c.cfg.Now())
+	})
+	if _, decided := errors.AsType[join.NotWaitingError](err); decided && w.State != join.StateClosed && lock.ended(&w, reason) {
+		return nil
+	}
+	return lock.refusal(w, err)
+}
