@@ -38,9 +38,11 @@ func newValidateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		config, err := rebalance.Parse(path, src)
-		if err != nil {
-			return err
+		var config rebalance.Config
+		if r.Rebalances() {
+			if config, err = rebalance.Parse(path, src); err != nil {
+				return err
+			}
 		}
 		if !r.Joins() && len(config.Groups) == 0 {
 			return fmt.Errorf("%s has no types and no rebalance groups, so it does nothing; add one or the other", path)

@@ -144,7 +144,7 @@ func (r *Rules) errUnmatched(name string) error {
 	case t != nil:
 		return fmt.Errorf("no type matches: it is named %s, but that type's `when` is false; widen the `when`, or %s", quote(name), fix)
 	case name != "":
-		return fmt.Errorf("no type matches %s; add it under `types`, or %s", quote(name), fix)
+		return fmt.Errorf("no type matches %s; %s", quote(name), suggest(name, r.names, "add it under `types`, or "+fix))
 	case slices.ContainsFunc(r.types, func(t *messageType) bool { return t.when == nil }):
 		return fmt.Errorf("no type matches: `type` (%s) gave no name; point `type` at the field that has it, or %s", clip(r.typeName.src), fix)
 	default:

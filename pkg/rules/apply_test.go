@@ -134,6 +134,13 @@ types:
 	}
 }
 
+func TestAnUnmatchedPayloadIsRejectedWithAHint(t *testing.T) {
+	r := mustParse(t, "types: {payment: {}, refund: {when: .cents < 0}}")
+	wantRejected(t, r, `{"type":"Payment ","cents":1}`, `did you mean "payment"?`)
+	wantRejected(t, r, `{"type":"refund","cents":1}`, "`when` is false")
+	wantRejected(t, r, `{"type":"newsletter","cents":1}`, "set `unmatched`")
+}
+
 func TestNeeds(t *testing.T) {
 	r := mustParse(t, `
 types:

@@ -24,6 +24,7 @@ func TestARunawayRejectsItsMessageInBoundedMemory(t *testing.T) {
 		`[range(1e4)] | join("x" * 1e6)`, `"x" * 1e6 | gsub("x"; "")`, `"x" * 2e7 | . / ""`, `"x" * 2e7 | explode`, `"x" * 2e7 | split("")`,
 		`.a[4e8] = 1`, `.a[4e8] |= 1`, `setpath(["a", 4e8]; 1)`, `pick(.a[4e8])`, `fromstream([[4e8], 1])`,
 		`[range(2e4)] | . - map(-.)`, `[range(2e4)] | [., .[] | [1]] + [.] | transpose`, `jn(2e9; 3e9)`,
+		`[range(5e4)] as $l | $l | map(first($l[]))`, `[range(5e4)] as $l | $l | map($l | any)`, `("x" * 1e7) as $s | [range(5e4) | $s | length]`,
 		doubled, doubled + " | tojson", doubled + " | flatten", doubled + " | . == .", doubled + " | IN(.)", doubled + " | [., .] | unique",
 		`[1, 2] | sort_by(` + doubled + `)`, `reduce range(1e4) as $i (1; [.])`,
 	} {
@@ -72,6 +73,7 @@ var plainJQ = []string{
 	`.a.b`, `.n.b`, `.none.b`, `(1, 2) + (10, 20)`, `(1, 2) < (.n, 0)`, `.n -= (1, 2)`, `.l[] *= 2`, `.a.b //= 1`, `.l[1:] = [7]`, `.l[5] = 1`,
 	`.l[] |= empty`, `-.n + 1`, `.n - -1`, `1 - 2 - 3`, `.s / "," | join("-", "+")`, `"a\(.n, .s)b\("c")"`, `@uri "q=\(.s)"`, `@base64 | @base64d`,
 	`{"k\(.n)": 1, (.s | ascii_upcase): 2}`, `del(.l[] | select(. + 1 > 2))`, `path(.l | first)`, `[paths(type == "number")]`, `pick(.a.b, .l[1])`,
+	`.s[]?`, `.s.x[]?`, `.s.x?[]`, `[.l, [.l]][][]?[]?`, `[.l][][.n - 2]`, `path(.[]?[]?)`, `-.l[]`, `any(.l[]; . > 2)`, `.l | all, length`,
 	`to_entries[0].key`, `keys[]?`, `tonumber?`, `.s | tonumber? // "no"`, `try error(.a) catch .b`, `def f(g; $x): g + $x; f(.n; 2)`,
 	`def add: 5; add + add`, `def now: 1; now`, `. as {a: {b: $b}} | $b + 1`, `.l as [$x] ?// $x | $x * 2`, `label $out | .l[] | ., (select(. == 1 + 1) | break $out)`,
 	`reduce .l[] as $x (0; . + $x)`, `[foreach .l[] as $x (0; . + $x; [$x, . * 2])]`, `.s | [match("(?<x>[a-z])"; "g").captures[0].name]`,

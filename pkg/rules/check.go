@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,10 +24,9 @@ func (p *parser) check(r *Rules) {
 			conditions[t.when.program] = t
 		}
 	}
-	names := slices.Sorted(maps.Keys(r.named))
 	for _, t := range r.types {
 		for _, n := range t.needs {
-			p.checkNeed(r, t, n, names)
+			p.checkNeed(r, t, n)
 		}
 	}
 	done := map[*messageType]bool{}
@@ -54,7 +52,7 @@ func (p *parser) checkSettings(t *messageType) {
 	}
 }
 
-func (p *parser) checkNeed(r *Rules, t *messageType, n need, names []string) {
+func (p *parser) checkNeed(r *Rules, t *messageType, n need) {
 	if len(p.faults) == maxFaults {
 		return
 	}
@@ -63,7 +61,7 @@ func (p *parser) checkNeed(r *Rules, t *messageType, n need, names []string) {
 		p.fail(n.line, `a need cannot be for "*"; name one type`)
 	case other == nil:
 		// An optional need may name a type that is yet to come, unless the name looks mistyped.
-		if typo := suggest(n.typ, names, ""); typo != "" || !optional.MatchString(n.id.String()) {
+		if typo := suggest(n.typ, r.names, ""); typo != "" || !optional.MatchString(n.id.String()) {
 			p.fail(n.line, "type %s needs %s, which no type provides; %s", quote(t.name), quote(n.typ), cmp.Or(typo, "add it under `types`"))
 		} else {
 			r.warnings = append(r.warnings, Error{p.file, n.line, fmt.Sprintf(

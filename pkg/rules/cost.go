@@ -13,6 +13,8 @@ type cost func(b *budget, input, x, y any)
 // costs is keyed by operator, or by the name that [instrument] gives a kind of call.
 var costs = map[string]cost{
 	"read":    func(b *budget, input, _, _ any) { b.spendOn(input) },
+	"copy":    func(b *budget, input, _, _ any) { b.spend(slot * members(input)) },
+	"length":  func(b *budget, input, _, _ any) { text, _ := input.(string); b.spend(float64(len(text))) },
 	"compare": func(b *budget, _, x, y any) { b.spendOn(x); b.spendOn(y) },
 	"+":       func(b *budget, _, x, y any) { b.spend(shallowSize(x) + shallowSize(y)) },
 	"-":       func(b *budget, _, x, y any) { searchCost(b, x, y, nil) },

@@ -23,7 +23,7 @@ var (
 
 	// stepwise functions do work only in proportion to the steps that they take.
 	stepwise = strings.Fields(`empty error not select map recurse repeat range while until limit first last nth
-		isempty any all has in type length path paths getpath startswith endswith arrays objects iterables
+		isempty has in type path paths getpath startswith endswith arrays objects iterables
 		booleans numbers strings nulls values scalars`)
 
 	// byFirstArgument gives the cost of each function whose work its input does not bound.
@@ -53,43 +53,57 @@ func instrument(query *gojq.Query) error {
 	})
 
 	var err error
+	// replace leaves a whole tree even after an error, because the walk goes on.
+	replace := func(term *gojq.Term, metered string) {
+		*term = gojq.Term{Type: gojq.TermTypeIdentity, SuffixList: term.SuffixList}
+		if len(metered) > MaxFileBytes {
+			err = errors.New("the expression is too large")
+		}
+		if err == nil {
+			if term.Query, err = gojq.Parse(metered); err == nil {
+				term.Type = gojq.TermTypeQuery
+			}
+		}
+	}
 	visit(reflect.ValueOf(query), func(node any) {
-		var metered string
-		var into *gojq.Term
 		switch node := node.(type) {
 		case *gojq.Query:
-			if metered = meterOperator(node); metered != "" {
-				into = &gojq.Term{}
-				*node = gojq.Query{Meta: node.Meta, Imports: node.Imports, FuncDefs: node.FuncDefs, Term: into}
+			if metered := meterOperator(node); metered != "" {
+				*node = gojq.Query{Meta: node.Meta, Imports: node.Imports, FuncDefs: node.FuncDefs, Term: &gojq.Term{}}
+				replace(node.Term, metered)
 			}
 		case *gojq.Term:
-			switch into = node; {
+			switch f := node.Func; {
 			case node.Type == gojq.TermTypeFormat && node.Str == nil:
-				metered = charging("read") + " | " + node.Format
-			case node.Func == nil || own[signature(node.Func.Name, len(node.Func.Args))]:
-			case slices.Contains(impure, node.Func.Name):
-				err = fmt.Errorf("%s is not available, since a message must get the same result at every delivery", node.Func.Name)
-			default:
-				metered = meterCall(node.Func)
+				replace(node, charging("read")+" | "+node.Format)
+			case f == nil || own[signature(f.Name, len(f.Args))] || slices.Contains(stepwise, f.Name):
+			case slices.Contains(impure, f.Name):
+				err = fmt.Errorf("%s is not available, since a message must get the same result at every delivery", f.Name)
+			case !strings.HasPrefix(f.Name, "$"):
+				replace(node, meterCall(f))
 			}
+			meterIteration(node)
 		case *gojq.String:
 			for _, piece := range node.Queries {
 				if piece.Term.Str == nil {
-					piece.Term.Query = &gojq.Query{Left: piece.Term.Query, Op: gojq.OpPipe, Right: chargeRead()}
+					piece.Term.Query = thenCharge(piece.Term.Query, "read")
 				}
 			}
 		}
-		if metered != "" && err == nil {
-			*into = gojq.Term{Type: gojq.TermTypeQuery, SuffixList: into.SuffixList}
-			if into.Query, err = gojq.Parse(metered); len(metered) > MaxFileBytes {
-				err = errors.New("the expression is too large")
-			}
-		}
-		if into != nil && metered != "" && err != nil {
-			*into = gojq.Term{Type: gojq.TermTypeIdentity} // the walk goes on, and must find a whole tree
-		}
 	})
 	return err
+}
+
+// meterIteration charges before each [] of a term: gojq copies a list to walk it, even to take one member.
+func meterIteration(term *gojq.Term) {
+	for i, suffix := range slices.Backward(term.SuffixList) {
+		if suffix.Iter {
+			head := *term
+			head.SuffixList = term.SuffixList[:i:i]
+			*term = gojq.Term{Type: gojq.TermTypeQuery, Query: thenCharge(&gojq.Query{Term: &head}, "copy"), SuffixList: term.SuffixList[i:]}
+			term = &head
+		}
+	}
 }
 
 // meterOperator returns the jq that replaces an operation, or nothing if it is cheap as it is.
@@ -116,10 +130,13 @@ func meterOperator(q *gojq.Query) string {
 	return ""
 }
 
-// meterCall returns the jq that replaces a call of a built-in function, or nothing if it is cheap as it is.
+// meterCall returns the jq that replaces a call of a built-in function.
 func meterCall(f *gojq.Func) string {
-	if strings.HasPrefix(f.Name, "$") || slices.Contains(stepwise, f.Name) {
-		return ""
+	if f.Name == "length" {
+		return charging("length") + " | length"
+	}
+	if f.Name == "any" || f.Name == "all" {
+		return charging("copy") + " | " + f.String()
 	}
 	stages := []string{charging("read")}
 	args := make([]string, len(f.Args))
@@ -152,9 +169,9 @@ func charging(cost string, operands ...string) string {
 	return fmt.Sprintf("%s(%s)", chargeFunction, strings.Join(append([]string{budgetVariable, `"` + cost + `"`}, operands...), "; "))
 }
 
-func chargeRead() *gojq.Query {
-	query, _ := gojq.Parse(charging("read"))
-	return query
+func thenCharge(query *gojq.Query, cost string) *gojq.Query {
+	call, _ := gojq.Parse(charging(cost)) // it is ours, and valid
+	return &gojq.Query{Left: query, Op: gojq.OpPipe, Right: call}
 }
 
 func isLiteral(q *gojq.Query) bool {

@@ -18,7 +18,8 @@ func Parse(name string, src []byte) (*Rules, error) {
 		p.fail(1, "the file is over the limit of %d bytes; is it the rules file?", MaxFileBytes)
 		return nil, p.err()
 	}
-	root := p.document(src)
+	p.src = src
+	root := p.document()
 	if root == nil {
 		return nil, p.err()
 	}
@@ -35,7 +36,7 @@ func Parse(name string, src []byte) (*Rules, error) {
 func (p *parser) rules(root *yaml.Node) *Rules {
 	r := &Rules{typeName: p.builtin("type", ".type"), named: map[string]*messageType{}, unmatched: Reject}
 	var types, defaults []entry
-	var joins, rebalances bool
+	var joins bool
 	for _, e := range p.entries(root, "the file", "`types: {order: {}}`") {
 		switch e.key {
 		case "unwrap":
@@ -51,7 +52,7 @@ func (p *parser) rules(root *yaml.Node) *Rules {
 		case "unmatched":
 			r.unmatched = map[string]Action{"dead-letter": Reject, "pass": Pass, "drop": Drop}[p.choice(e, "dead-letter", "pass", "drop")]
 		case "rebalance": // pkg/rebalance reads it
-			rebalances = true
+			r.rebalances = true
 			continue
 		default:
 			if slices.Contains(settingKeys, e.key) {
@@ -63,7 +64,7 @@ func (p *parser) rules(root *yaml.Node) *Rules {
 		}
 		joins = true
 	}
-	if len(types) == 0 && (joins || !rebalances) && len(p.faults) == 0 {
+	if len(types) == 0 && (joins || !r.rebalances) && len(p.faults) == 0 {
 		p.fail(root.Line, "`types` is missing or empty; name each type of message under it, as in `types: {order: {}}`")
 	}
 
@@ -77,7 +78,7 @@ func (p *parser) rules(root *yaml.Node) *Rules {
 		what := "type " + quote(e.key)
 		t := p.settings(inherited, builtin, p.entries(e.value, what, "`{needs: [payment]}`, or `{}` for no settings"), "in "+what)
 		t.name, t.line = e.key, e.line
-		r.types, r.named[t.name] = append(r.types, &t), &t
+		r.types, r.names, r.named[t.name] = append(r.types, &t), append(r.names, t.name), &t
 	}
 	if line, set := inherited.own["version"]; set && !slices.ContainsFunc(r.types, (*messageType).keyed) {
 		p.fail(line, "`version` orders keyed messages, and no type has a `key`; set `key`, or remove `version`")

@@ -51,6 +51,7 @@ var faults = []struct {
 	{"types:\n  a:\n    keep: {size}", 3, "put the expression in"},
 	{"types:\n  a:\n    key:", 3, "must be a jq expression"},
 	{"types:\n  a:\n    needs:", 3, "must list type names"},
+	{"types:\n  a:\n    when: .a\u00a0== 1", 3, "no-break space"},
 	{"types: {a: {id: env.HOME}}", 1, "env is not available"},
 	{"types: {a: {id: $ENV.HOME}}", 1, "$ENV is not available"},
 	{"types: {a: {id: input}}", 1, "input is not available"},

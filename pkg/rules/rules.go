@@ -31,12 +31,14 @@ const Wildcard = "*"
 
 // Rules is a checked rules file. It is immutable, and safe for concurrent use.
 type Rules struct {
-	unwrap    *expr // nil leaves the body as it is
-	typeName  *expr
-	types     []*messageType // in file order
-	named     map[string]*messageType
-	unmatched Action
-	warnings  []Error
+	unwrap     *expr // nil leaves the body as it is
+	typeName   *expr
+	types      []*messageType // in file order
+	names      []string       // in file order
+	named      map[string]*messageType
+	unmatched  Action
+	rebalances bool
+	warnings   []Error
 }
 
 // messageType is one entry of `types`, with the defaults filled in.
@@ -103,6 +105,9 @@ var defaultRules = sync.OnceValue(func() *Rules {
 
 // Joins reports whether the file has `types`. Without them it configures only the rebalancer.
 func (r *Rules) Joins() bool { return len(r.types) > 0 }
+
+// Rebalances reports whether the file has a `rebalance` key, which package rebalance reads.
+func (r *Rules) Rebalances() bool { return r.rebalances }
 
 // Warnings returns what is allowed, but will get some messages rejected.
 func (r *Rules) Warnings() []Error { return slices.Clone(r.warnings) }

@@ -30,6 +30,7 @@ const maxFaults = 20
 // parser walks YAML nodes, which keep their lines and their order, and collects faults.
 type parser struct {
 	file     string
+	src      []byte
 	faults   []Error
 	mappings map[*yaml.Node][]entry // so that an anchor is read once, however often it is merged
 	compiled map[string]*program
@@ -53,15 +54,19 @@ func (p *parser) err() error {
 	slices.SortStableFunc(p.faults, func(a, b Error) int { return a.Line - b.Line })
 	errs := make([]error, len(p.faults))
 	for i := range p.faults {
-		errs[i] = &p.faults[i]
+		fault := &p.faults[i]
+		if lines := bytes.Split(p.src, []byte("\n")); fault.Line <= len(lines) && bytes.ContainsAny(lines[fault.Line-1], "\u00a0‘’“”") {
+			fault.Message += " (this line holds a no-break space or a curly quote, as pasted text does: retype it)"
+		}
+		errs[i] = fault
 	}
 	return errors.Join(errs...)
 }
 
 // document returns the root of the file's one document, or nil after a fault.
-func (p *parser) document(src []byte) *yaml.Node {
+func (p *parser) document() *yaml.Node {
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(src)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(p.src)); ; {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
 		case errors.Is(err, io.EOF):
@@ -70,7 +75,7 @@ func (p *parser) document(src []byte) *yaml.Node {
 			}
 			return root
 		case err != nil:
-			p.failSyntax(src, err)
+			p.failSyntax(err)
 			return nil
 		case isNull(doc.Content[0]):
 		case root != nil:
@@ -84,14 +89,14 @@ func (p *parser) document(src []byte) *yaml.Node {
 
 var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
-func (p *parser) failSyntax(src []byte, err error) {
+func (p *parser) failSyntax(err error) {
 	m := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1])
 	fix := `check the indentation, and put '…' round "*" and round any expression that holds [ ] { } , # or ": "`
 	if strings.Contains(m[2], "UTF-8") {
-		line = 1 + slices.IndexFunc(bytes.Split(src, []byte("\n")), func(l []byte) bool { return !utf8.Valid(l) })
+		line = 1 + slices.IndexFunc(bytes.Split(p.src, []byte("\n")), func(l []byte) bool { return !utf8.Valid(l) })
 		fix = "save the file as UTF-8"
-	} else if bytes.Contains(src, []byte("\n\t")) {
+	} else if bytes.Contains(p.src, []byte("\n\t")) {
 		fix = "indent with spaces, not tabs"
 	}
 	p.fail(max(line, 1), "not valid YAML: %s; %s", clip(m[2]), fix)
