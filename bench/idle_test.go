@@ -1,0 +1,108 @@
+package bench
+
+import (
+	"context"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/memory"
+	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/rules"
+	"github.com/layover/layover/pkg/store"
+)
+
+const (
+	day   = 24 * time.Hour
+	month = 730 * time.Hour
+
+	// Lambda keeps five long polls open on each of the inbound and sweep queues.
+	idlePolls = 2 * 5
+	longPoll  = 20 * time.Second
+)
+
+// idle runs the sweeper on an empty table. Every minute is alike, so a span stands for a month.
+func idle(span time.Duration) simulation {
+	return func(t *testing.T) figures {
+		m := newModel(t).deploy()
+		stop := m.sweep()
+		time.Sleep(span - time.Second)
+		stop()
+		bill, months := m.finish(), float64(span)/float64(month)
+		bill.QueueRequests += float64(idlePolls * span / longPoll)
+		return figures{
+			"USD/month":          bill.USD() / months,
+			"DynamoDB-USD/month": bill.TableUSD() / months,
+			"SQS-USD/month":      bill.QueueUSD() / months,
+			"Lambda-USD/month":   bill.FunctionUSD() / months,
+		}
+	}
+}
+
+// dueCounter counts the entries that sweeps are given: each is one recheck.
+type dueCounter struct {
+	*memory.Store
+	entries atomic.Int64
+}
+
+func (c *dueCounter) Due(ctx context.Context, r store.DueRange) (store.DuePage, error) {
+	page, err := c.Store.Due(ctx, r)
+	c.entries.Add(int64(len(page.Entries)))
+	return page, err
+}
+
+// rechecks parks waits over an hour, with a timeout that is far off, and sweeps every 15 seconds
+// until the last is a day old.
+func rechecks(t testing.TB, waits int) figures {
+	text, err := os.ReadFile(supplyChainRules)
+	check(t, err)
+	file, err := rules.Parse("layover.yaml", []byte(strings.Replace(string(text), "timeout: 1h", "timeout: 168h", 1)))
+	check(t, err)
+	now := time.Date(2026, time.March, 1, 0, 0, 0, 0, time.UTC)
+	table := &dueCounter{Store: memory.NewStore()}
+	var parked, ended atomic.Int64
+	engine, err := join.New(join.Config{
+		Rules: file, Store: table, Queues: memory.NewQueues(time.Now), Blobs: memory.NewBlobs(), Now: func() time.Time { return now },
+		Destinations: map[string]string{rules.DefaultDestination: output}, DeadLetters: deadLetters,
+		Observe: func(e join.Event) {
+			switch e.Kind {
+			case join.Parked:
+				parked.Add(1)
+			case join.Released, join.Expired:
+				ended.Add(1)
+			default:
+			}
+		},
+	})
+	check(t, err)
+
+	const ticks = int(time.Hour / pollEvery)
+	for tick, order, end := 1, 0, now.Add(time.Hour+day); now.Before(end); tick, now = tick+1, now.Add(pollEvery) {
+		for ; order < waits*min(tick, ticks)/ticks; order++ {
+			body := `{"event":"warehouse","order_id":"` + orderID(order) + `"}`
+			check(t, engine.Ingest(t.Context(), []queue.Delivery{{Queue: inbound, Message: queue.Message{Body: body}}})[0])
+		}
+		if due, _ := table.NextDue(); !due.After(now) {
+			for shard := range join.Shards {
+				check(t, engine.Sweep(t.Context(), shard))
+			}
+		}
+	}
+	if int(parked.Load()) != waits || ended.Load() > 0 {
+		t.Fatalf("of %d waits, %d were parked and %d ended", waits, parked.Load(), ended.Load())
+	}
+	return figures{"rechecks/wait": float64(table.entries.Load()) / float64(waits)}
+}
+
+func BenchmarkIdle(b *testing.B) {
+	b.Run("month", idle(day).benchmark)
+	b.Run("parked", func(b *testing.B) { rechecks(b, 1_000_000).report(b) })
+}
+
+func TestIdleTarget(t *testing.T) {
+	idle(10*time.Minute).run(t).atMost(t, "USD/month", 2)
+	rechecks(t, 240).atMost(t, "rechecks/wait", 6)
+}

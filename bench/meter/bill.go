@@ -1,0 +1,43 @@
+// Package meter puts AWS's latency, billing rules and partition limit on the in-memory table and queues.
+package meter
+
+import "time"
+
+// What a call takes in virtual time.
+const (
+	TableLatency = 5 * time.Millisecond
+	QueueLatency = 15 * time.Millisecond
+)
+
+// On-demand prices in US dollars for us-east-1, before free tiers, as third parties list them.
+const (
+	perWriteUnit    = 0.625e-6
+	perReadUnit     = 0.125e-6
+	perQueueRequest = 0.40e-6
+	perInvocation   = 0.20e-6
+	perGBSecond     = 0.0000133334 // arm64
+)
+
+// Bill is what was used.
+type Bill struct {
+	// WriteUnits includes IndexWriteUnits.
+	WriteUnits, IndexWriteUnits float64
+	ReadUnits                   float64
+	QueueRequests               float64
+	Invocations, GBSeconds      float64
+}
+
+// TableUSD is the price of DynamoDB's requests. Storage is not in it.
+func (b Bill) TableUSD() float64 { return b.WriteUnits*perWriteUnit + b.ReadUnits*perReadUnit }
+
+// QueueUSD is the price of SQS.
+func (b Bill) QueueUSD() float64 { return b.QueueRequests * perQueueRequest }
+
+// FunctionUSD is the price of Lambda.
+func (b Bill) FunctionUSD() float64 { return b.Invocations*perInvocation + b.GBSeconds*perGBSecond }
+
+// USD is the price of all three.
+func (b Bill) USD() float64 { return b.TableUSD() + b.QueueUSD() + b.FunctionUSD() }
+
+// units rounds up. Nothing costs less than one.
+func units(bytes, unit int) float64 { return float64(max((bytes+unit-1)/unit, 1)) }

@@ -1,0 +1,225 @@
+package bench
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/layover/layover/bench/meter"
+	"github.com/layover/layover/pkg/awssqs"
+	"github.com/layover/layover/pkg/contract/awstest"
+	"github.com/layover/layover/pkg/intake"
+	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/memory"
+	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/rules"
+	"github.com/layover/layover/pkg/stack"
+	"github.com/layover/layover/pkg/store"
+	"github.com/layover/layover/pkg/worker"
+)
+
+const (
+	inbound, output, deadLetters, sweeps = "inbound", "output", "dead-letters", "sweeps"
+
+	functionTimeout = 30 * time.Second
+	visibility      = 30 * time.Second
+	maxReceives     = 10
+)
+
+// handler is a Lambda function.
+type handler func(context.Context, worker.Event) (events.SQSEventResponse, error)
+
+// model is a deployed stack in virtual time: metered services, and Lambda's part in running a
+// function on them. Calls take time there, and computing takes none.
+type model struct {
+	t         *testing.T
+	table     *meter.Table
+	queues    *meter.Queues
+	function  handler
+	gigabytes float64
+	running   sync.WaitGroup
+
+	mu           sync.Mutex
+	used         meter.Bill // by Lambda and its pollers
+	redeliveries int
+	// arrived is when each order's latest message was first handed to the function.
+	arrived, released map[string]time.Time
+}
+
+func newModel(t *testing.T) *model {
+	m := &model{
+		t: t, table: meter.NewTable(meter.TableLatency), gigabytes: float64(memorySize(t)) / 1024,
+		arrived: map[string]time.Time{}, released: map[string]time.Time{},
+	}
+	m.queues = &meter.Queues{Latency: meter.QueueLatency, Deliver: m.deliver}
+	return m
+}
+
+// deploy runs the real worker straight on the meters.
+func (m *model) deploy() *model { return m.deployOn(m.table, m.queues) }
+
+// deployWithSDK runs it through the AWS adapters and the SDK, so that the meters see real requests.
+func (m *model) deployWithSDK() *model {
+	cfg := awstest.Config("http://127.0.0.1")
+	cfg.HTTPClient = &meter.Wire{Table: m.table, Queues: m.queues}
+	s := stack.New(stack.Settings{Table: "table"}, cfg)
+	return m.deployOn(s.Store(), s.Queues())
+}
+
+func (m *model) deployOn(table store.Store, sender queue.Sender) *model {
+	file, err := rules.Load(supplyChainRules)
+	check(m.t, err)
+	w, err := worker.New(worker.Config{
+		Join: join.Config{
+			Rules: file, Store: table, Queues: sender, Blobs: memory.NewBlobs(), Now: time.Now,
+			Destinations: map[string]string{rules.DefaultDestination: output}, DeadLetters: deadLetters,
+		},
+		Queues: sending{memory.NewQueues(time.Now), sender}, Deliveries: deliveries, SweepQueue: sweeps,
+		Valve: intake.Valve{Mappings: enabled{}, Sources: []string{inbound}}, Out: io.Discard,
+	})
+	check(m.t, err)
+	m.function = w.Handle
+	return m
+}
+
+// play hands the messages to the function in batches, each when it is full. It returns when all are
+// acknowledged.
+func (m *model) play(messages []message) {
+	start := time.Now()
+	var batches sync.WaitGroup
+	for batch := range slices.Chunk(messages, batchSize) {
+		time.Sleep(batch[len(batch)-1].at - time.Since(start))
+		m.mu.Lock()
+		for _, one := range batch {
+			m.arrived[orderID(one.order)] = time.Now()
+		}
+		m.mu.Unlock()
+		batches.Go(func() { m.consume(records(batch)) })
+	}
+	batches.Wait()
+}
+
+// consume is an event source mapping: what the function fails comes back after the visibility timeout.
+func (m *model) consume(batch []events.SQSMessage) {
+	for receives := 1; ; receives++ {
+		received := time.Now()
+		failed := m.invoke(batch).BatchItemFailures
+		m.mu.Lock()
+		m.used.QueueRequests += 2 // a receive and a delete
+		m.redeliveries += len(failed)
+		m.mu.Unlock()
+		if len(failed) == 0 {
+			return
+		}
+		if receives == maxReceives {
+			m.t.Errorf("message %s failed %d times", failed[0].ItemIdentifier, receives)
+			return
+		}
+		batch = slices.DeleteFunc(batch, func(r events.SQSMessage) bool {
+			return !slices.Contains(failed, events.SQSBatchItemFailure{ItemIdentifier: r.MessageId})
+		})
+		time.Sleep(visibility - time.Since(received))
+	}
+}
+
+func (m *model) invoke(batch []events.SQSMessage) events.SQSEventResponse {
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(m.t.Context(), functionTimeout)
+	defer cancel()
+	response, err := m.function(ctx, worker.Event{Records: batch})
+	if err != nil {
+		m.t.Error(err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.used.Invocations++
+	m.used.GBSeconds += m.gigabytes * time.Since(start).Seconds()
+	return response
+}
+
+// every calls do at an interval, the first time at once, until stop is called.
+func (m *model) every(interval time.Duration, do func()) (stop func()) {
+	ctx, cancel := context.WithCancel(m.t.Context())
+	m.running.Go(func() {
+		for ticks := time.Tick(interval); ctx.Err() == nil; {
+			do()
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+			}
+		}
+	})
+	return func() { cancel(); m.running.Wait() }
+}
+
+// sweep starts the sweeper's schedule.
+func (m *model) sweep() (stop func()) { return m.every(time.Minute, func() { m.invoke(nil) }) }
+
+func (m *model) deliver(url string, sent queue.Message) {
+	if url == sweeps {
+		job := record(sweeps, "job", sent.Body)
+		m.running.Go(func() {
+			time.Sleep(sent.Delay)
+			m.consume([]events.SQSMessage{job})
+		})
+		return
+	}
+	var outcome join.Ref
+	err := json.Unmarshal([]byte(sent.Body), &outcome)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, again := m.released[outcome.ID]; err != nil || again || url != output {
+		m.t.Errorf("%q went to %s; a repeat: %v; error: %v", outcome.ID, url, again, err)
+	}
+	m.released[outcome.ID] = time.Now()
+}
+
+// finish checks that every order was released, and returns the whole bill.
+func (m *model) finish() meter.Bill {
+	if len(m.released) != len(m.arrived) {
+		m.t.Fatalf("%d of %d orders were released", len(m.released), len(m.arrived))
+	}
+	bill, _ := m.table.Usage()
+	bill.QueueRequests = m.used.QueueRequests + m.queues.Requests()
+	bill.Invocations, bill.GBSeconds = m.used.Invocations, m.used.GBSeconds
+	return bill
+}
+
+func deliveries(_ context.Context, batch []events.SQSMessage) ([]queue.Delivery, error) {
+	all := make([]queue.Delivery, len(batch))
+	for i, r := range batch {
+		all[i] = awssqs.FromRecord(r.EventSourceARN, r)
+	}
+	return all, nil
+}
+
+// sending is a service whose sends go elsewhere.
+type sending struct {
+	queue.Service
+	sender queue.Sender
+}
+
+func (s sending) SendBatch(ctx context.Context, url string, batch []queue.Message) ([]error, error) {
+	return s.sender.SendBatch(ctx, url, batch)
+}
+
+// enabled is Lambda's control plane while nothing is paused. Its calls are free, but take time.
+type enabled struct{ intake.Mappings }
+
+const controlLatency = 50 * time.Millisecond
+
+func (enabled) List(context.Context, string) ([]intake.Mapping, error) {
+	time.Sleep(controlLatency)
+	return []intake.Mapping{{State: intake.Enabled}}, nil
+}
+
+func (enabled) Marks(context.Context, string) ([]time.Time, error) {
+	time.Sleep(controlLatency)
+	return nil, nil
+}
