@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -105,7 +106,7 @@ func (c *Client) admit(ctx context.Context, d queue.Delivery, opts Options, orig
 		}
 	}
 	if err == nil {
-		err = sendable(d)
+		err = c.sendable(d)
 	}
 	if err != nil {
 		return 0, err
@@ -143,7 +144,7 @@ func (o Options) terms(now time.Time) (terms join.Terms, deadline time.Time, err
 	case !o.ReturnAt.IsZero() && (o.Expiry != 0 || o.Discard):
 		err = errors.New("a message with ReturnAt never expires: leave out Expiry and Discard")
 	case len(o.Until) > rules.MaxNeeds:
-		err = fmt.Errorf("Until names %d messages, over the limit of %d", len(o.Until), rules.MaxNeeds)
+		err = fmt.Errorf("it waits for %d messages, over the limit of %d", len(o.Until), rules.MaxNeeds)
 	case slices.ContainsFunc(o.Until, badArrival):
 		err = fmt.Errorf("each of Until needs an ID of 1 to %d bytes and a Type of 1 to %d", rules.MaxIDBytes, rules.MaxTypeBytes)
 	}
@@ -177,12 +178,14 @@ func sendTime(at, now time.Time) (time.Time, error) {
 
 func validName(s string, limit int) bool { return s != "" && len(s) <= limit && utf8.ValidString(s) }
 
+var queueURL = regexp.MustCompile(`^https?://\S+/[\w-]+(\.fifo)?$`)
+
 // sendable refuses now what its queue would refuse later, when nobody is there to hear.
-func sendable(d queue.Delivery) error {
+func (c *Client) sendable(d queue.Delivery) error {
 	const longestURL = 1024
 	switch {
-	case !validName(d.Queue, longestURL):
-		return errors.New("the message needs its queue's URL")
+	case !validName(d.Queue, longestURL) || !c.cfg.NamedQueues && !queueURL.MatchString(d.Queue):
+		return fmt.Errorf("%.200q is not a queue's URL", d.Queue)
 	case len(d.Body) > rules.MaxBodyBytes:
 		return fmt.Errorf("the body is %d bytes, over the limit of %d", len(d.Body), rules.MaxBodyBytes)
 	case !utf8.ValidString(d.Body):

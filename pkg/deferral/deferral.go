@@ -47,13 +47,15 @@ var (
 	ErrEnded = errors.New("it has ended")
 )
 
-// Config is what a [Client] is made of. All of it is required.
+// Config is what a [Client] is made of.
 type Config struct {
 	Engine *join.Engine
 	// Store, Blobs and Now are the engine's.
 	Store store.Store
 	Blobs blob.Store
 	Now   func() time.Time
+	// NamedQueues lets a queue be any name, as in memory. Otherwise it must be a URL.
+	NamedQueues bool
 }
 
 // Client is safe for concurrent use, and any number may share a table.

@@ -177,7 +177,7 @@ func TestBadInputIsRefused(t *testing.T) {
 	}
 	for want, spoil := range map[string]func(*input){
 		"no message ID":    func(in *input) { in.Delivery.ID = "" },
-		"queue's URL":      func(in *input) { in.Queue = "" },
+		"queue's URL":      func(in *input) { in.Queue = "arn:aws:sqs:us-east-1:1:orders" },
 		"body is empty":    func(in *input) { in.Body = "" },
 		"not UTF-8":        func(in *input) { in.Body = "\xff" },
 		"over the limit":   func(in *input) { in.Body = strings.Repeat("x", 8<<20+1) },

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -66,7 +67,12 @@ func testCancelAgainstSend(t *testing.T, r *rig) {
 		switch {
 		case i >= 2*n:
 			return r.sweep()
-		case i%2 == i/2%2:
+		case i%2 == 0:
+			for range i / 2 { // Each is a little later than the last, so that both sides win some.
+				if _, err := c.Count(r.ctx, deferral.Filter{ID: "none"}); err != nil {
+					return err
+				}
+			}
 			results[i/2] = c.Cancel(r.ctx, numbers[i/2])
 		default:
 			if _, err := c.Receive(r.ctx, numbers[i/2]); !errors.Is(err, deferral.ErrSent) && !errors.Is(err, deferral.ErrEnded) && !errors.Is(err, deferral.ErrLocked) {
@@ -86,6 +92,43 @@ func testCancelAgainstSend(t *testing.T, r *rig) {
 		}
 	}
 	t.Logf("the send won %d of %d", len(sent), n)
+}
+
+// The cancel comes before each of the sweep's calls to the table in turn, and then the other way round.
+func testCancelWithinSend(t *testing.T, r *rig) {
+	for _, cancelInside := range []bool{true, false} {
+		won := map[bool]int{}
+		for at := int64(1); ; at++ {
+			seq := r.put("x", deferral.Options{ReturnAt: r.now()})
+			var calls atomic.Int64
+			var cancel, sweep error
+			client, engine := r.connect(tapped{r.table, func(call func() error) error {
+				if n := calls.Add(1); n == at && cancelInside {
+					cancel = r.Cancel(r.ctx, seq)
+				} else if n == at {
+					sweep = r.sweep()
+				}
+				return call()
+			}})
+			if cancelInside {
+				sweep = sweepAll(r.ctx, engine)
+			} else {
+				cancel = client.Cancel(r.ctx, seq)
+			}
+			r.ok(sweep)
+			r.sweepAfter(time.Hour)
+			sent := len(r.drain(r.source))
+			if calls.Load() < at {
+				break
+			}
+			if won[cancel == nil]++; (cancel != nil || sent != 0) && (!errors.Is(cancel, deferral.ErrSent) || sent != 1) {
+				t.Fatalf("at call %d, it was sent %d times and its cancel returned %v", at, sent, cancel)
+			}
+		}
+		if len(won) != 2 {
+			t.Errorf("one side always won: %v", won)
+		}
+	}
 }
 
 func testCompleteAgainstDeadLetter(t *testing.T, r *rig) {

@@ -96,10 +96,12 @@ func (r *rig) sweepAfter(d time.Duration) {
 	r.ok(r.sweep())
 }
 
-func (r *rig) sweep() error {
-	shards, err := r.engine.DueShards(r.ctx)
+func (r *rig) sweep() error { return sweepAll(r.ctx, r.engine) }
+
+func sweepAll(ctx context.Context, engine *join.Engine) error {
+	shards, err := engine.DueShards(ctx)
 	for _, shard := range shards {
-		err = errors.Join(err, r.engine.Sweep(r.ctx, shard))
+		err = errors.Join(err, engine.Sweep(ctx, shard))
 	}
 	return err
 }

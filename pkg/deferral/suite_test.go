@@ -36,6 +36,7 @@ func suite(t *testing.T, newBackend func(*testing.T) backend) {
 		"concurrent defers":                  testConcurrentDefers,
 		"concurrent receives":                testConcurrentReceives,
 		"cancel against send":                testCancelAgainstSend,
+		"cancel at each step of a send":      testCancelWithinSend,
 		"complete against dead-letter":       testCompleteAgainstDeadLetter,
 		"a scheduled dead letter is on time": testFeedBackScheduled,
 	} {

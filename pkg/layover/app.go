@@ -71,7 +71,7 @@ func (a *App) Start() { worker.Start(a.Configure) }
 func (a *App) Configure(cfg *join.Config) error {
 	var errs []error
 	if a.Attempts < 0 {
-		errs = append(errs, fmt.Errorf("Attempts is %d: leave it zero for the default", a.Attempts))
+		errs = append(errs, fmt.Errorf("the app's Attempts is %d: leave it zero for the default", a.Attempts))
 	}
 	cfg.Hook, cfg.Attempts, cfg.Handlers = a.Hook, a.Attempts, map[string]join.Handler{}
 	types := cfg.Rules.Types()

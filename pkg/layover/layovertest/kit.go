@@ -76,7 +76,7 @@ func newKit(r *rules.Rules, app *layover.App) (k *Kit, err error) {
 		return nil, err
 	}
 	k.Client, err = layover.NewClient(layover.Backend{
-		Config: deferral.Config{Engine: k.replay.Engine(), Store: k.replay.Store(), Blobs: k.replay.Blobs(), Now: k.Now},
+		Config: deferral.Config{Engine: k.replay.Engine(), Store: k.replay.Store(), Blobs: k.replay.Blobs(), Now: k.Now, NamedQueues: true},
 		Queues: sender{k}, Inbound: Inbound,
 		URL: func(_ context.Context, arn string) (string, error) { return queue.Name(arn), nil },
 	})
