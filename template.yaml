@@ -17,7 +17,7 @@ Parameters:
   ScheduleQueues:
     Type: String
     Default: ""
-    Description: Queues to which the sweeper may send scheduled and deferred messages.
+    Description: Your own queues to which scheduled and deferred messages may be sent.
   ReadBuckets:
     Type: String
     Default: ""
@@ -286,6 +286,7 @@ Resources:
     Condition: HasEmail
     Properties: {TopicArn: !Ref AlarmTopic, Protocol: email, Endpoint: !Ref AlarmEmail}
 
+  # On AWS, sqs:SendMessage* is that one action. MiniStack takes each batch call for an action of its own.
   ConsumerPolicy:
     Type: AWS::IAM::ManagedPolicy
     Condition: Joining
@@ -304,8 +305,22 @@ Resources:
             Action: s3:ListBucket # without it, a missing object looks like a denied one
             Resource: !GetAtt Bucket.Arn
           - Effect: Allow
-            Action: sqs:SendMessage
+            Action: sqs:SendMessage*
             Resource: !GetAtt DeadLetterQueue.Arn
+          - !If
+            - HasReadBuckets
+            - Effect: Allow
+              Action: [s3:GetObject, s3:ListBucket]
+              Resource: !Split # each bucket, then the objects of each
+                - ","
+                - !Sub
+                  - arn:*:s3:::${Buckets},arn:*:s3:::${Objects}/*
+                  - Buckets: !Join [",arn:*:s3:::", !Split [",", !Ref ReadBuckets]]
+                    Objects: !Join ["/*,arn:*:s3:::", !Split [",", !Ref ReadBuckets]]
+            - !Ref AWS::NoValue
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks # to find all this from the stack's name
+            Resource: !Ref AWS::StackId
 
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -319,22 +334,15 @@ Resources:
             Action: [logs:CreateLogStream, logs:PutLogEvents]
             Resource: !GetAtt Logs.Arn
           - Effect: Allow
-            Action: sqs:SendMessage
-            Resource: !GetAtt OutputQueue.Arn
+            Action: sqs:SendMessage*
+            Resource: [!GetAtt OutputQueue.Arn, !GetAtt InboundQueue.Arn]
           - !If
             - HasDestinations
-            - {Effect: Allow, Action: sqs:SendMessage, Resource: !Split [",", !Ref DestinationArns]}
+            - {Effect: Allow, Action: sqs:SendMessage*, Resource: !Split [",", !Ref DestinationArns]}
             - !Ref AWS::NoValue
           - !If
-            - HasReadBuckets
-            - Effect: Allow
-              Action: [s3:GetObject, s3:ListBucket]
-              Resource: !Split # each bucket, then the objects of each
-                - ","
-                - !Sub
-                  - arn:*:s3:::${Buckets},arn:*:s3:::${Objects}/*
-                  - Buckets: !Join [",arn:*:s3:::", !Split [",", !Ref ReadBuckets]]
-                    Objects: !Join ["/*,arn:*:s3:::", !Split [",", !Ref ReadBuckets]]
+            - HasScheduleQueues
+            - {Effect: Allow, Action: sqs:SendMessage*, Resource: !Split [",", !Ref ScheduleQueues]}
             - !Ref AWS::NoValue
           - !If
             - HasKeys
@@ -401,12 +409,8 @@ Resources:
                 Action: dynamodb:Query
                 Resource: !Sub ${Table.Arn}/index/due
               - Effect: Allow
-                Action: [sqs:SendMessage, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Action: [sqs:SendMessage*, sqs:ReceiveMessage, sqs:DeleteMessage*, sqs:GetQueueAttributes]
                 Resource: !GetAtt SweepQueue.Arn
-              - !If
-                - HasScheduleQueues
-                - {Effect: Allow, Action: sqs:SendMessage, Resource: !Split [",", !Ref ScheduleQueues]}
-                - !Ref AWS::NoValue
               - Effect: Allow
                 Action: [lambda:ListTags, lambda:UntagResource]
                 Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:*

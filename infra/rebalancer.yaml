@@ -40,12 +40,12 @@ Resources:
                   - sqs:GetQueueUrl
                   - sqs:GetQueueAttributes
                   - sqs:ReceiveMessage
-                  - sqs:ChangeMessageVisibility
-                  - sqs:SendMessage
-                  - sqs:DeleteMessage
+                  - sqs:ChangeMessageVisibility*
+                  - sqs:SendMessage*
+                  - sqs:DeleteMessage*
                 Resource: !Split [",", !Ref QueueArns]
               - Effect: Allow
-                Action: [sqs:SendMessage, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Action: [sqs:SendMessage*, sqs:ReceiveMessage, sqs:DeleteMessage*, sqs:GetQueueAttributes]
                 Resource: !GetAtt TickQueue.Arn
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem]

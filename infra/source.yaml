@@ -43,7 +43,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage*, sqs:ChangeMessageVisibility*, sqs:GetQueueAttributes]
                 Resource: !Ref QueueArn
               - Effect: Allow
                 Action: lambda:TagResource

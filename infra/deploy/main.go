@@ -67,6 +67,10 @@ func (o options) deploy(ctx context.Context, samFlags []string) error {
 	if err != nil {
 		return err
 	}
+	if settings.BaseEndpoint != nil && p.values["MaxConcurrency"] != "0" {
+		p.values["MaxConcurrency"] = "0"
+		p.warnings = append(p.warnings, "MaxConcurrency is left out on an emulator, as it stops MiniStack from polling any queue")
+	}
 	for _, warning := range p.warnings {
 		fmt.Fprintln(os.Stderr, "Warning:", warning)
 	}
