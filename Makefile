@@ -35,7 +35,7 @@ build: ## Build bin/layover, and each function under bin/functions
 	$(MAKE) build-Rebalancer VALIDATE_FLAGS= ARTIFACTS_DIR='$(CURDIR)/bin/functions/rebalancer'
 
 demo: ## Join a shuffled supply chain in memory (needs only Go)
-	@go run ./cmd/layover run --rules events/examples/supply-chain/layover.yaml events/examples/supply-chain/messages.jsonl
+	@go run ./cmd/layover run --text --rules events/examples/supply-chain/layover.yaml events/examples/supply-chain/messages.jsonl
 
 local: ## Deploy to a local emulator, and leave it running
 	@$(LAUNCH) up -- $(MAKE) deploy

@@ -83,15 +83,18 @@ func (o options) deploy(ctx context.Context, samFlags []string) error {
 
 func (o options) read(template []byte) (request, error) {
 	r := request{stack: o.stack, architecture: o.architecture}
-	joins, err := rules.Load(o.rules)
+	file, err := rules.Load(o.rules)
 	if err != nil {
 		return r, err
 	}
-	groups, err := rebalance.Load(o.rules)
-	if err != nil {
-		return r, err
+	r.joins = file.Joins()
+	if file.Rebalances() {
+		groups, err := rebalance.Load(o.rules)
+		if err != nil {
+			return r, err
+		}
+		r.rebalanced = groups.Queues()
 	}
-	r.joins, r.rebalanced = joins.Joins(), groups.Queues()
 	if r.declared, err = parseDeclarations(template); err != nil {
 		return r, err
 	}
