@@ -1,0 +1,32 @@
+# This workflow is linted, but has not been run: see docs/testing.md.
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  localstack:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: make lint
+      - run: docker compose -f localstack/compose.yaml up --wait
+      - run: make test
+        env:
+          AWS_ENDPOINT_URL: http://127.0.0.1:4566
+      - if: failure()
+        run: docker compose -f localstack/compose.yaml logs
