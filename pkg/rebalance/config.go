@@ -30,6 +30,8 @@ type Config struct {
 type Group struct {
 	Name   string
 	Queues []string
+	// Consumers gives the same number, from 1, to queues that one consumer serves. It may be nil.
+	Consumers map[string]int
 	// Weight is the topic coefficient. It scales the priority of the group's hot queues.
 	Weight float64
 	// Hours holds the coefficient of each hour of the day, in UTC. One left at zero is learned.
@@ -110,6 +112,20 @@ func parseGroup(name, settings yamlfile.Value, owners map[string]string) (Group,
 		g.Queues = append(g.Queues, v.Text())
 		return nil
 	}
+	// An entry is a queue, or a list of the queues that share a consumer.
+	addEntry := func(v yamlfile.Value) error {
+		if !v.IsList() {
+			return addQueue(v)
+		}
+		if g.Consumers == nil {
+			g.Consumers = map[string]int{}
+		}
+		consumer := len(g.Queues) + 1
+		return v.Items(func(v yamlfile.Value) error {
+			g.Consumers[v.Text()] = consumer
+			return addQueue(v)
+		})
+	}
 	setHour := func(key, value yamlfile.Value) error {
 		var hour int
 		if err := yamlfile.Number(&hour, 0, 23)(key); err != nil {
@@ -118,7 +134,7 @@ func parseGroup(name, settings yamlfile.Value, owners map[string]string) (Group,
 		return yamlfile.Number(&g.Hours[hour], 0.01, 100)(value)
 	}
 	err := settings.Fields(map[string]yamlfile.Field{
-		"queues":             func(v yamlfile.Value) error { return v.Items(addQueue) },
+		"queues":             func(v yamlfile.Value) error { return v.Items(addEntry) },
 		"weight":             yamlfile.Number(&g.Weight, 0.01, 100),
 		"hours":              func(v yamlfile.Value) error { return v.Pairs(setHour) },
 		"max_moves_per_hour": yamlfile.Number(&g.MaxMoves, 1, 1_000_000_000),

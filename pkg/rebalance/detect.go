@@ -10,7 +10,9 @@ const (
 	// leastBurden, in message-seconds, is too little to score: a forest has no sense of scale.
 	leastBurden = 600
 	// longestRoutine is the age at which a backlog is hot whatever the history says.
-	longestRoutine seconds = 300
+	longestRoutine seconds = 900
+	// longestStall is the same for a queue with no consumer.
+	longestStall seconds = 60
 )
 
 // detect takes a settled reading of each queue, nil if there is none, and marks the hot ones.
@@ -40,7 +42,7 @@ func (g *group) detect(at time.Time, readings []*queue.Depth) Decision {
 			}
 			t.ranDry(now, g.Lag.horizon(), wasSilent)
 		}
-		overdue := t.busy() && now-t.Since >= longestRoutine
+		overdue := t.busy() && (now-t.Since >= longestRoutine || t.stalled() && now-t.Since >= longestStall)
 		if !t.hot() && (overdue || t.Burden >= leastBurden && t.Gift < t.backlog/2) {
 			if routine == nil {
 				routine = g.History.forest()

@@ -38,7 +38,7 @@ func (h *history) advance(now seconds) {
 // learn records a backlog's burden as routine, unless it is far beyond all that is known:
 // one incident must not hide the next.
 func (h *history) learn(burden float64) {
-	if burden > 4*max(leastBurden, float64(slices.Max(h.Routine[:]))) {
+	if burden > 10*max(leastBurden, float64(slices.Max(h.Routine[:]))) {
 		return
 	}
 	slot := &h.Routine[h.Minute%routineMinutes]
@@ -64,7 +64,7 @@ func (h *history) meanVolume() float64 {
 // threshold is the score that makes a queue hot. It rises when the volumes, weighted 0.5^k,
 // forecast a busier hour than the day's mean, because larger backlogs are then to be expected.
 func (h *history) threshold() float64 {
-	const quiet, busy = 0.78, 0.90
+	const quiet, busy = 0.86, 0.92
 	var sum, weights float64
 	for k, v := range h.Volumes {
 		weight := math.Ldexp(1, -k)

@@ -11,6 +11,8 @@ import (
 const (
 	// gate is the priority that makes a hot queue a source: seconds saved, times its score and weights.
 	gate = 15
+	// The gate doubles over driftTime: backlogs that began equal drift apart by chance alone.
+	driftTime seconds = 1000
 	// probe is the first gift to a queue whose rate is unknown.
 	probe = 40
 	// leastGain is the smallest difference in waits that a further step is made for.
@@ -70,7 +72,7 @@ func (g *group) plan(now seconds, d *Decision, budget int) (leisure seconds) {
 	if len(sources) == 0 || len(targets) == 0 {
 		return leisure
 	}
-	sources = g.admit(d, sources, targets, leisure)
+	sources = g.admit(now, d, sources, targets, leisure)
 	g.outlook(now, d, sources)
 	horizon := g.Lag.horizon()
 	if len(sources) == 0 || leisure > horizon/2 {
@@ -116,7 +118,17 @@ func (g *group) sources(d *Decision) (sources []vessel) {
 func (g *group) targets(now seconds, sources []vessel) (targets []vessel) {
 	// A probe of a dead queue must be back before the backlog would have drained anyway.
 	mayProbe := len(sources) == 0 || slices.ContainsFunc(sources, func(v vessel) bool { return v.wait() > 2*g.Lag.Most+leastGain })
+	// Nothing is gained by moving between the queues of one consumer.
+	occupied := map[int]bool{}
 	for i, t := range g.tracks {
+		if consumer := g.Consumers[g.Queues[i]]; consumer != 0 && t.hot() && !t.stalled() {
+			occupied[consumer] = true
+		}
+	}
+	for i, t := range g.tracks {
+		if occupied[g.Consumers[g.Queues[i]]] && !t.hot() {
+			continue
+		}
 		rate := t.Rate
 		if !t.busy() && !t.Saturated && mayProbe {
 			rate = max(rate, probe/g.Lag.horizon())
@@ -129,7 +141,7 @@ func (g *group) targets(now seconds, sources []vessel) (targets []vessel) {
 }
 
 // admit keeps the sources that are worth serving, highest priority first.
-func (g *group) admit(d *Decision, sources, targets []vessel, shortest seconds) []vessel {
+func (g *group) admit(now seconds, d *Decision, sources, targets []vessel, shortest seconds) []vessel {
 	// Any target that is not yet measured might take everything.
 	var level seconds
 	if !slices.ContainsFunc(targets, func(v vessel) bool { return !g.tracks[v.index].Saturated }) {
@@ -138,7 +150,7 @@ func (g *group) admit(d *Decision, sources, targets []vessel, shortest seconds) 
 	sources = slices.DeleteFunc(sources, func(v vessel) bool {
 		t, status := g.tracks[v.index], &d.Queues[v.index]
 		status.Priority = max(t.Score, d.Threshold) * d.HourWeight * d.TopicWeight * max(v.wait()-level, 0)
-		t.Source = t.Source || t.hot() && status.Priority >= gate && shortest <= g.Lag.horizon()
+		t.Source = t.Source || t.hot() && status.Priority >= gate*min(1+(now-t.Since)/driftTime, 2) && shortest <= g.Lag.horizon()
 		return !t.Source && t.Gift == 0 || v.wait() < shortest+leastGain
 	})
 	slices.SortStableFunc(sources, func(a, b vessel) int {
@@ -154,7 +166,7 @@ func (g *group) outlook(now seconds, d *Decision, admitted []vessel) {
 	for i, t := range g.tracks {
 		v := vessel{index: i, backlog: float64(t.backlog), rate: 1, limit: float64(t.depth.Visible)}
 		if t.stalled() || now < t.Barred {
-			v.rate = 1e-9
+			v.rate = standstill
 		} else if measured {
 			v.rate = t.Rate
 		}

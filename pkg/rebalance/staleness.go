@@ -16,8 +16,8 @@ const (
 // staleness bounds how far depth readings lag behind the queues.
 //
 // A fed queue looks drained until the readings catch up, and a planner that believed them would
-// feed it again and again. So before the first move, one message is sent back to its own queue with
-// a short delay. No consumer can hide that from the delayed count, whose rise is the echo.
+// feed it again and again. So before the first move, one message is sent with a short delay.
+// No consumer can hide that from the delayed count, whose rise is the echo.
 type staleness struct {
 	// Most is zero until it is measured.
 	Least, Most seconds `json:",omitzero"`
@@ -34,15 +34,22 @@ type echo struct {
 	unseen seconds // the last reading that did not show it
 }
 
-// startEcho returns the job that starts a measurement on the source of a move.
+// startEcho returns the job that starts a measurement. The message comes from a source, and goes to
+// a target that is plainly alive, or else back where it was. Other delayed messages would drown it.
 func (g *group) startEcho(now seconds, d Decision) []job {
-	i := slices.IndexFunc(d.Queues, func(s Status) bool { return s.Move < 0 })
-	if g.tracks[i].depth.Delayed > 0 {
-		g.Lag = staleness{Most: worstLag} // its own delayed messages would drown the echo
+	from := slices.IndexFunc(d.Queues, func(s Status) bool { return s.Move < 0 })
+	to := from
+	for i, t := range g.tracks {
+		if d.Queues[i].Move > 0 && t.depth.InFlight > 0 && t.depth.Delayed == 0 {
+			to = i
+		}
+	}
+	if g.tracks[to].depth.Delayed > 0 {
+		g.Lag = staleness{Most: worstLag}
 		return nil
 	}
-	g.echo = &echo{queue: i, sent: now, unseen: now}
-	return []job{{group: g, from: i, to: i, count: 1, delay: span(echoDelay)}}
+	g.echo = &echo{queue: to, sent: now, unseen: now}
+	return []job{{group: g, from: from, to: to, count: 1, delay: span(echoDelay)}}
 }
 
 // listen ends the measurement if the readings show the echo, or it is too late for them to.

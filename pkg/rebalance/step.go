@@ -47,12 +47,18 @@ func (g *group) decide(now seconds, d *Decision) {
 	}
 	budget := max(g.MaxMoves-g.Spent, 0)
 	leisure := g.plan(now, d, budget)
-	g.active = g.echo != nil || leisure < SampleEvery.Seconds()+g.Lag.horizon()
+	fed := slices.ContainsFunc(g.tracks, func(t *track) bool { return t.Gift > 0 })
+	g.active = fed || g.echo != nil || leisure < SampleEvery.Seconds()+g.Lag.horizon()
 	g.unfinished = true
 	switch {
 	case budget == 0:
 		d.Verdict, g.active, g.unfinished = Capped, false, false
 	case d.Moves() == 0:
+	case slices.ContainsFunc(g.tracks, func(t *track) bool { return t.Gift > 0 && t.Silent > 0 && t.Silent < stalledReadings }):
+		// A few more readings will tell if it is dead, and this step can then take its gift back.
+		for i := range d.Queues {
+			d.Queues[i].Move = 0
+		}
 	case g.DryRun:
 		d.Verdict, g.active, g.unfinished = WouldMove, false, false
 	case g.Lag.Most == 0:
@@ -160,11 +166,11 @@ func (s shift) do(ctx context.Context, j *job) {
 	} else if err != nil || result.Received == 0 {
 		s.closed[from] = true
 	}
-	if from == to || result.Moved == 0 {
-		return
+	s.moved[g], g.Spent = s.moved[g]+result.Moved, g.Spent+result.Moved
+	if j.delay > 0 || result.Moved == 0 {
+		return // an echo is too small to upset a measurement
 	}
-	s.moved[g] += result.Moved
-	g.Spent, g.Moved = g.Spent+result.Moved, max(g.Moved, now)
+	g.Moved = max(g.Moved, now)
 	from.Net, from.Gift, from.Taken = from.Net-result.Moved, max(from.Gift-result.Moved, 0), true
 	to.Net, to.Gift = to.Net+result.Moved, to.Gift+result.Moved
 	if !slices.Contains(g.taken, j.from) {

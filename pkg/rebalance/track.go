@@ -13,6 +13,8 @@ const (
 	rateWindow seconds = 30
 	// stalledReadings in a row, with messages waiting and none taken, mean that there is no consumer.
 	stalledReadings = 4
+	// standstill is the rate of a stalled queue: none, but safe to divide by.
+	standstill = 1e-6
 	// barTime is how long a queue that proved useless is given nothing.
 	barTime seconds = 300
 )
@@ -64,9 +66,14 @@ type mark struct {
 
 func total(d queue.Depth) int { return d.Visible + d.InFlight + d.Delayed }
 
-func (t *track) busy() bool    { return t.Since != 0 }
-func (t *track) hot() bool     { return t.Score != 0 }
-func (t *track) stalled() bool { return t.Silent >= stalledReadings }
+func (t *track) busy() bool { return t.Since != 0 }
+func (t *track) hot() bool  { return t.Score != 0 }
+
+// stalled reports whether the queue has no consumer. One that serves several queues is often away,
+// so it takes longer to be sure when the readings are too rough to show a batch going.
+func (t *track) stalled() bool {
+	return t.Silent >= stalledReadings && t.noise() < queue.MaxBatch || t.Silent >= 5*stalledReadings
+}
 
 // drained is how many messages have gone since the old mark, other than by a move.
 func (t *track) drained() float64 {
@@ -106,16 +113,17 @@ func (t *track) observe(now, elapsed seconds, d queue.Depth) bool {
 // measure bounds the rate of a queue that has been busy since the old mark.
 func (t *track) measure(now seconds) {
 	here := mark{At: now, Total: total(t.depth), Net: t.Net}
-	if t.Old.At == 0 {
+	// Once most of a backlog has gone, the error of the old reading would swamp what is left.
+	if t.Old.At == 0 || t.noise() > queue.MaxBatch && here.Total < t.Old.Total/4 {
 		t.Old, t.New = here, here
 	}
 	if elapsed := now - t.Old.At; elapsed > t.Old.Slack {
-		most := max(t.drained(), 0) + t.noise()
-		if !t.stalled() {
-			most += queue.MaxBatch // one may be all but finished
-		}
-		t.fastest = most / (elapsed - t.Old.Slack)
+		// A further batch may be all but finished.
+		t.fastest = (max(t.drained(), 0) + t.noise() + queue.MaxBatch) / (elapsed - t.Old.Slack)
 		t.Rate = clamp(t.Rate, max(t.drained()-t.noise(), 0)/elapsed, t.fastest)
+	}
+	if t.stalled() {
+		t.Rate, t.fastest = 0, standstill
 	}
 	if now-t.New.At >= rateWindow+t.New.Slack {
 		t.Old, t.New = t.New, here

@@ -38,6 +38,12 @@ func Layover(tune func(*rebalance.Rebalancer)) Method {
 	return func(w *World) func(context.Context) error {
 		group := rebalance.NewGroup("simulated", w.Names...)
 		group.Even = w.Even
+		if w.Declared {
+			group.Consumers = map[string]int{}
+			for i, name := range w.Names {
+				group.Consumers[name] = i%w.Scenario.consumers() + 1
+			}
+		}
 		r := &rebalance.Rebalancer{
 			Groups: []rebalance.Group{group}, Workers: w.Workers,
 			Queues: w, Clock: w, Volumes: w, Store: table{memory.NewStore(), w},

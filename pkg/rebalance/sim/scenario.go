@@ -38,6 +38,8 @@ type Scenario struct {
 	Queues []Queues
 	// Consumers, unless zero, are shared: queue i belongs to consumer i mod Consumers, which serves its queues in turn.
 	Consumers int
+	// Declared tells the rebalancer which queues share a consumer, as layover.yaml can.
+	Declared bool
 
 	// Staleness is the age of a depth reading. Refresh, unless zero, is how long each is then cached.
 	Staleness, Refresh float64
@@ -117,6 +119,7 @@ func Parse(name string, src []byte) (Scenario, error) {
 	err = root.Fields(map[string]yamlfile.Field{
 		"queues":       func(v yamlfile.Value) error { return v.Items(addQueues) },
 		"consumers":    yamlfile.Number(&s.Consumers, 1, rebalance.MaxQueues),
+		"declared":     yamlfile.Bool(&s.Declared),
 		"staleness":    yamlfile.Number(&s.Staleness, 0, 300),
 		"refresh":      yamlfile.Number(&s.Refresh, 0, 300),
 		"noise":        yamlfile.Number(&s.Noise, 0, 0.5),

@@ -102,7 +102,7 @@ func (w *World) SendBatch(_ context.Context, name string, batch []queue.Message)
 			l.push(stretch{kind, 1})
 		}
 	}
-	if !w.over {
+	if w.steps >= w.landing && !w.over {
 		w.outcome.Moved += len(batch)
 	}
 	return make([]error, len(batch)), nil

@@ -130,13 +130,13 @@ func (w *World) tide(at float64) float64 { return 1 + w.DailySwing*math.Sin(2*ma
 // record notes the backlog, and ends the run when it is time.
 //
 // Drained means that consumers have finished every message that landed, and that no more than two
-// batches wait in any queue, plus ten seconds of whatever its own consumer cannot keep up with.
+// batches wait in any queue whose consumer outpaces its arrivals.
 func (w *World) record() {
 	o := &w.outcome
 	waiting, drained := 0, w.unfinished == 0
 	for _, l := range w.lines {
 		waiting += l.Visible
-		drained = drained && float64(l.Visible) <= 2*queue.MaxBatch+10*max(l.Arrivals-l.Rate, 0)
+		drained = drained && (l.Visible <= 2*queue.MaxBatch || l.Arrivals >= l.Rate)
 	}
 	elapsed := float64(w.steps-w.landing) * w.Step
 	o.Waiting += float64(waiting) * w.Step

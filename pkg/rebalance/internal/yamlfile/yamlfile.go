@@ -101,9 +101,12 @@ func (v Value) Fields(fields map[string]Field) error {
 	})
 }
 
+// IsList reports whether the value is a list.
+func (v Value) IsList() bool { return v.node.Kind == yaml.SequenceNode }
+
 // Items visits the entries of a list in order, and stops at the first error.
 func (v Value) Items(visit Field) error {
-	if v.node.Kind != yaml.SequenceNode {
+	if !v.IsList() {
 		return v.Errorf("%s must be a list, such as [a, b]", v.key)
 	}
 	for _, node := range v.node.Content {
