@@ -38,6 +38,8 @@ type Status struct {
 	// Score is the isolation-forest score of the backlog; zero if it is too slight to score.
 	Score float64 `json:"score"`
 	Hot   bool    `json:"hot"`
+	// Stalled says that it has no consumer.
+	Stalled bool `json:"stalled"`
 	// Rate is the drain rate that it has shown, net of arrivals.
 	Rate float64 `json:"rate"`
 	// Wait is the fewest seconds that a hot or fed queue could need on its own.

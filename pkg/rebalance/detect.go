@@ -43,7 +43,8 @@ func (g *group) detect(at time.Time, readings []*queue.Depth) Decision {
 			t.ranDry(now, g.Lag.horizon(), wasSilent)
 		}
 		overdue := t.busy() && (now-t.Since >= longestRoutine || t.stalled() && now-t.Since >= longestStall)
-		if !t.hot() && (overdue || t.Burden >= leastBurden && t.Gift < t.backlog/2) {
+		// A fed queue is not hot while it can still give back what it was given.
+		if !t.hot() && (overdue || t.Burden >= leastBurden && t.Gift == 0) {
 			if routine == nil {
 				routine = g.History.forest()
 			}
@@ -53,7 +54,7 @@ func (g *group) detect(at time.Time, readings []*queue.Depth) Decision {
 			}
 		}
 		status.Visible, status.InFlight, status.Rate = t.depth.Visible, t.depth.InFlight, t.Rate
-		status.Score, status.Hot = max(status.Score, t.Score), t.hot()
+		status.Score, status.Hot, status.Stalled = max(status.Score, t.Score), t.hot(), t.stalled()
 		if t.hot() || t.Gift > 0 {
 			d.Verdict = Watching
 		}

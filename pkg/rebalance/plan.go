@@ -17,6 +17,8 @@ const (
 	probe = 40
 	// leastGain is the smallest difference in waits that a further step is made for.
 	leastGain seconds = 5
+	// longestWait stands for never, in a priority.
+	longestWait seconds = 24 * 60 * 60
 )
 
 // A vessel is a queue as the planner sees it. A source's rate is the highest that it may have, and
@@ -108,7 +110,7 @@ func (g *group) sources(d *Decision) (sources []vessel) {
 			continue
 		}
 		v := vessel{i, t.left(t.fastest, g.Lag.Least), t.fastest, float64(limit)}
-		d.Queues[i].Wait = v.wait()
+		d.Queues[i].Wait = min(v.wait(), longestWait)
 		sources = append(sources, v)
 	}
 	return sources
@@ -149,7 +151,7 @@ func (g *group) admit(now seconds, d *Decision, sources, targets []vessel, short
 	}
 	sources = slices.DeleteFunc(sources, func(v vessel) bool {
 		t, status := g.tracks[v.index], &d.Queues[v.index]
-		status.Priority = max(t.Score, d.Threshold) * d.HourWeight * d.TopicWeight * max(v.wait()-level, 0)
+		status.Priority = max(t.Score, d.Threshold) * d.HourWeight * d.TopicWeight * clamp(v.wait()-level, 0, longestWait)
 		t.Source = t.Source || t.hot() && status.Priority >= gate*min(1+(now-t.Since)/driftTime, 2) && shortest <= g.Lag.horizon()
 		return !t.Source && t.Gift == 0 || v.wait() < shortest+leastGain
 	})

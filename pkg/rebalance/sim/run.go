@@ -24,6 +24,9 @@ type Outcome struct {
 	Curve   []Point
 }
 
+// MeanWait is the seconds that a message spent in the queues.
+func (o Outcome) MeanWait() float64 { return o.Waiting / float64(max(o.Traffic, 1)) }
+
 // Point is the number of messages that wait at one time.
 type Point struct {
 	Seconds float64

@@ -29,7 +29,7 @@ type Field func(Value) error
 
 // Parse returns the one document in src. An empty file gives an empty value.
 func Parse(file string, src []byte) (Value, error) {
-	root := Value{file: file, key: "the file", node: &yaml.Node{Line: 1}}
+	root := Value{file: file, key: "the file", node: &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null", Line: 1}}
 	if len(src) > MaxBytes {
 		return root, fmt.Errorf("%s: the file is over the limit of %d bytes", file, MaxBytes)
 	}
