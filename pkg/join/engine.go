@@ -26,7 +26,7 @@ const (
 	// Grace is how long items outlive their use, and so the longest outage that loses nothing.
 	Grace = 14 * 24 * time.Hour
 	// Shards is the width of the due index. It may be raised, never lowered.
-	Shards = 32
+	Shards = 64
 	// DefaultAttempts spreads the sends of one release over about four hours.
 	DefaultAttempts = 12
 
