@@ -3,6 +3,7 @@ package layover_test
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -46,6 +47,17 @@ func TestOneMalformedMessageSendsNone(t *testing.T) {
 	wantError(t, kit.Send(t.Context(), layover.Message{Type: "a", ID: "1"}, layover.Message{Payload: 1}), "message 2 of 2")
 	if sent := kit.Take(layovertest.Output); len(sent) > 0 {
 		t.Error(sent)
+	}
+}
+
+func TestAllOfALargeSendIsIngestedBeforeItReturns(t *testing.T) {
+	kit, messages := must(layovertest.New("", nil)), make([]layover.Message, 500)
+	for i := range messages {
+		messages[i] = layover.Message{Type: "a", ID: strconv.Itoa(i)}
+	}
+	check(kit.Send(t.Context(), messages...))
+	if got := len(kit.Take(layovertest.Output)); got != len(messages) {
+		t.Errorf("%d were released", got)
 	}
 }
 

@@ -188,10 +188,17 @@ func (s sender) SendBatch(_ context.Context, to string, batch []queue.Message) (
 	for _, m := range batch {
 		s.put(to, m)
 	}
+	// Batches come concurrently, so whoever lets go of the lock looks again.
 	var err error
-	if s.running.TryLock() {
-		defer s.running.Unlock()
+	for err == nil && s.hasInbound() && s.running.TryLock() {
 		err = s.ingest(nil)
+		s.running.Unlock()
 	}
 	return make([]error, len(batch)), err
+}
+
+func (s sender) hasInbound() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.queues[Inbound]) > 0
 }
