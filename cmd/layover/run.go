@@ -9,6 +9,8 @@ import (
 	"io"
 	"iter"
 	"os"
+	"os/signal"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -42,6 +44,7 @@ standard error. The exit status is 0 if the input was read, whatever the outcome
 	source := cmd.Flags().String("queue", replay.Inbound, "take `NAME` as $queue, for lines that are bare bodies")
 	cmd.MarkFlagsMutuallyExclusive("json", "text")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		signal.Reset(os.Interrupt) // a replay has nothing to tidy up, and may be blocked on its input
 		r, err := file.load()
 		if err != nil {
 			return err
@@ -119,6 +122,10 @@ func (j runJob) each(ctx context.Context, do func(messagefile.Entry) error) (int
 }
 
 func (j runJob) replay(ctx context.Context) (summary string, err error) {
+	if os.Getenv("GOGC") == "" {
+		// Nearly all that a replay stores lives to the end, so frequent collections find little.
+		debug.SetGCPercent(200)
+	}
 	story := newStory(j.rules, j.out)
 	cfg := replay.Config{Rules: j.rules, Observe: story.count, Emit: func(s replay.Sent) {
 		_, _ = io.WriteString(j.out, s.Body)

@@ -11,8 +11,8 @@ import (
 // What one run of one expression may spend: a base, more for each byte of the body, and a ceiling.
 // Steps are instructions of the jq interpreter. Bytes are what its operators and functions handle.
 const (
-	baseSteps, stepsPerByte, maxSteps = 1_000_000, 64, 10_000_000
-	baseBytes, bytesPerByte, maxBytes = 32 << 20, 256, 256 << 20
+	baseSteps, stepsPerByte, maxSteps = 1_000_000, 64, 5_000_000
+	baseBytes, bytesPerByte, maxBytes = 32 << 20, 256, 128 << 20
 
 	// bodyShares is how many such allowances all the expressions run on one body may spend together.
 	bodyShares = 20

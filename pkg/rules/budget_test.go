@@ -25,6 +25,7 @@ func TestARunawayRejectsItsMessageInBoundedMemory(t *testing.T) {
 		`.a[4e8] = 1`, `.a[4e8] |= 1`, `setpath(["a", 4e8]; 1)`, `pick(.a[4e8])`, `fromstream([[4e8], 1])`,
 		`[range(2e4)] | . - map(-.)`, `[range(2e4)] | [., .[] | [1]] + [.] | transpose`, `jn(2e9; 3e9)`,
 		`[range(5e4)] as $l | $l | map(first($l[]))`, `[range(5e4)] as $l | $l | map($l | any)`, `("x" * 1e7) as $s | [range(5e4) | $s | length]`,
+		`("x" * 1e5) as $s | [range(1e4) | $s | explode]`, `("x" * 1e5) as $s | [range(1e4) | $s | split("")]`, `def f: f, 1; f`,
 		doubled, doubled + " | tojson", doubled + " | flatten", doubled + " | . == .", doubled + " | IN(.)", doubled + " | [., .] | unique",
 		`[1, 2] | sort_by(` + doubled + `)`, `reduce range(1e4) as $i (1; [.])`,
 	} {

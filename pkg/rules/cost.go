@@ -15,6 +15,8 @@ var costs = map[string]cost{
 	"read":    func(b *budget, input, _, _ any) { b.spendOn(input) },
 	"copy":    func(b *budget, input, _, _ any) { b.spend(slot * members(input)) },
 	"length":  func(b *budget, input, _, _ any) { text, _ := input.(string); b.spend(float64(len(text))) },
+	"spread":  func(b *budget, input, _, _ any) { b.spend(slot * shallowSize(input)) }, // a value for each byte
+	"call":    func(b *budget, _, _, _ any) { b.spend(32 * slot) },                     // a stack frame
 	"compare": func(b *budget, _, x, y any) { b.spendOn(x); b.spendOn(y) },
 	"+":       func(b *budget, _, x, y any) { b.spend(shallowSize(x) + shallowSize(y)) },
 	"-":       func(b *budget, _, x, y any) { searchCost(b, x, y, nil) },

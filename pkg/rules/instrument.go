@@ -83,6 +83,8 @@ func instrument(query *gojq.Query) error {
 				replace(node, meterCall(f))
 			}
 			meterIteration(node)
+		case *gojq.FuncDef:
+			node.Body = &gojq.Query{Left: chargeQuery("call"), Op: gojq.OpPipe, Right: node.Body}
 		case *gojq.String:
 			for _, piece := range node.Queries {
 				if piece.Term.Str == nil {
@@ -146,6 +148,8 @@ func meterCall(f *gojq.Func) string {
 	switch cost := byFirstArgument[signature(f.Name, len(args))]; {
 	case f.Name == "transpose":
 		stages = append(stages, charging("transpose"))
+	case f.Name == "explode" || f.Name == "fromjson" || f.Name == "split" && len(args) == 1:
+		stages = append(stages, charging("spread"))
 	case len(args) == 0:
 	case f.Name == "pick":
 		stages = append(stages, charging("paths", fmt.Sprintf("[path(%s)?]", f.Args[0])))
@@ -169,9 +173,13 @@ func charging(cost string, operands ...string) string {
 	return fmt.Sprintf("%s(%s)", chargeFunction, strings.Join(append([]string{budgetVariable, `"` + cost + `"`}, operands...), "; "))
 }
 
+func chargeQuery(cost string) *gojq.Query {
+	query, _ := gojq.Parse(charging(cost)) // it is ours, and valid
+	return query
+}
+
 func thenCharge(query *gojq.Query, cost string) *gojq.Query {
-	call, _ := gojq.Parse(charging(cost)) // it is ours, and valid
-	return &gojq.Query{Left: query, Op: gojq.OpPipe, Right: call}
+	return &gojq.Query{Left: query, Op: gojq.OpPipe, Right: chargeQuery(cost)}
 }
 
 func isLiteral(q *gojq.Query) bool {
