@@ -5,6 +5,8 @@ PARAMETERS ?= parameters.yaml
 HANDLER    ?=
 # An emulator runs functions on this machine, whatever the template says.
 ARCH       ?= $(if $(AWS_ENDPOINT_URL),$(subst amd64,x86_64,$(shell go env GOHOSTARCH)),arm64)
+# The launcher sets this for an emulator that it starts, which has no container to run Linux in.
+FUNCTION_OS ?= linux
 SAM_FLAGS  ?= --resolve-s3
 VERSION    ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FUZZTIME   ?= 20s
@@ -16,6 +18,7 @@ LAUNCH        := go run ./localstack/launch
 PLATFORMS     := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
 # Every build but the race detector's and dist's has the same flags, so the AWS SDK is compiled once.
+# For the same reason, tests leave go vet to make lint.
 export CGO_ENABLED       := 0
 export SAM_CLI_TELEMETRY := 0
 export __SAM_CLI_APP_DIR := $(CURDIR)/.tools/sam-settings
@@ -61,13 +64,13 @@ test: ## Run every test that needs only Go and Python
 	$(MAKE) -j2 test-unit test-emulator
 
 test-unit: ## Run the Go-only tests, with the race detector
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -vet=off ./...
 
 # The packages that have tests behind the emulator tag.
 EMULATOR_TESTS = $(sort $(patsubst %/,./%,$(dir $(shell grep -rl --include='*_test.go' '^//go:build emulator' $(patsubst %/,%,$(wildcard */))))))
 
 test-emulator: sam ## Run the contract suites and deployed stacks, on MiniStack or at AWS_ENDPOINT_URL
-	$(LAUNCH) run -- go test -tags emulator -count=1 -parallel 16 -timeout 12m $(TEST_FLAGS) $(EMULATOR_TESTS)
+	$(LAUNCH) run -- go test -tags emulator -vet=off -count=1 -p 4 -parallel 16 -timeout 12m $(TEST_FLAGS) $(EMULATOR_TESTS)
 
 test-localstack: export PYTHON ?= $(firstword $(wildcard $(addsuffix /bin/python3,$(shell pyenv prefix 3.13 2>/dev/null))) python3)
 test-localstack: ## Run the queue, blob and mover tests on LocalStack's own SQS and S3 (needs Python 3.12)
@@ -104,7 +107,7 @@ build-Ingest:     PACKAGE = $(or $(HANDLER),functions/ingest)
 build-Sweeper:    PACKAGE = $(or $(HANDLER),functions/sweeper)
 build-Rebalancer: PACKAGE = functions/rebalancer
 build-Ingest build-Sweeper build-Rebalancer: validate
-	GOOS=linux GOARCH=$(subst x86_64,amd64,$(ARCH)) go build -C '$(PACKAGE)' -tags lambda.norpc -ldflags '-s -w' -o '$(ARTIFACTS_DIR)/bootstrap' .
+	GOOS=$(FUNCTION_OS) GOARCH=$(subst x86_64,amd64,$(ARCH)) go build -C '$(PACKAGE)' -tags lambda.norpc -ldflags '-s -w' -o '$(ARTIFACTS_DIR)/bootstrap' .
 	install -m 644 '$(RULES)' '$(ARTIFACTS_DIR)/layover.yaml'
 
 # make deploy sets DESTINATIONS to the names in parameters.yaml. A bare `sam build` has none to offer.

@@ -50,10 +50,10 @@ Parameters:
     MaxValue: 1000
     Description: Messages in one invocation, from a standard queue. Above 10, a batch gathers for up to a second.
   MaxConcurrency:
-    Type: Number
-    Default: 0
-    MinValue: 0
-    MaxValue: 1000
+    Type: String
+    Default: "0"
+    AllowedPattern: "0|[2-9]|[1-9][0-9]{1,2}|1000"
+    ConstraintDescription: must be 0, or 2 to 1000
     Description: The most invocations at once for each source, from 2. Zero sets no limit.
   RebalancerMemorySize:
     Type: Number

@@ -81,6 +81,16 @@ func TestDefaultStack(t *testing.T) {
 			t.Error("no ticks are waiting on the sweep queue")
 		}
 	})
+
+	t.Run("a deploy with changed rules strands no open wait", func(t *testing.T) {
+		send(t, d.Inbound, event("warehouse", "C1"), event("logistics", "C1"))
+		drain(t, d.Inbound)
+		deploy(t, spec{Name: d.Name, Rules: "{type: .event, defaults: {id: .order_id}, types: {payment: {release: false}, refund: {}}}"})
+		send(t, d.Inbound, event("payment", "C1"))
+		wantOutcome(t, d.collect(t, d.Output, 1)[0], "released warehouse/C1 +payment/C1 +logistics/C1")
+		send(t, d.Inbound, event("refund", "C1"))
+		wantOutcome(t, d.collect(t, d.Output, 1)[0], "released refund/C1")
+	})
 }
 
 // forbidRedelivery makes the inbound queue move a message to the failed queue rather than deliver it twice.

@@ -24,11 +24,11 @@ func upCommand() *cobra.Command {
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, command []string) error {
 			ctx := cmd.Context()
-			endpoint, err := ensure(ctx)
+			endpoint, extra, err := ensure(ctx)
 			if err != nil {
 				return err
 			}
-			if err := runAgainst(ctx, endpoint, command); err != nil {
+			if err := runAgainst(ctx, endpoint, command, extra...); err != nil {
 				return err
 			}
 			fmt.Println("\nTo reach the emulator from this shell:")
@@ -110,28 +110,30 @@ func serveCommand() *cobra.Command {
 
 const ready = "The emulator is up. Its log, and that of the functions, is"
 
-// ensure returns the user's own endpoint, or that of the background emulator, which it starts if need be.
-func ensure(ctx context.Context) (string, error) {
+// ensure returns the user's own endpoint, or that of the background emulator, which it starts if need be,
+// and any variables that go with it.
+func ensure(ctx context.Context) (endpoint string, extra []string, err error) {
 	file, err := openRecord(ctx)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	defer file.Close()
 	r, err := readRecord(file)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	// A shell may still export the endpoint of an emulator of ours that has since been stopped.
 	if set := os.Getenv("AWS_ENDPOINT_URL"); set != "" && set != r.endpoint {
-		return given(ctx)
+		endpoint, err = given(ctx)
+		return endpoint, nil, err
 	}
 	if r.pid == 0 {
 		if err := detach(ctx); err != nil {
-			return "", err
+			return "", nil, err
 		}
 		r, err = readRecord(file)
 	}
-	return r.endpoint, err
+	return r.endpoint, []string{onHost}, err
 }
 
 // detach starts serve in a session of its own, and relays its output until it is ready.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -70,7 +71,7 @@ func runCommand() *cobra.Command {
 				return err
 			}
 			defer server.Stop()
-			if err := runAgainst(ctx, server.Endpoint, command); err != nil {
+			if err := runAgainst(ctx, server.Endpoint, command, onHost); err != nil {
 				fmt.Fprintln(os.Stderr, "The emulator's log is", server.Log)
 				return err
 			}
@@ -90,9 +91,12 @@ func given(ctx context.Context) (string, error) {
 	return endpoint, emulator.Healthy(ctx, endpoint)
 }
 
-func runAgainst(ctx context.Context, endpoint string, command []string) error {
+// onHost tells the Makefile to build functions for an emulator that runs them as plain processes.
+const onHost = "FUNCTION_OS=" + runtime.GOOS
+
+func runAgainst(ctx context.Context, endpoint string, command []string, extra ...string) error {
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Env = emulator.Environ(os.Environ(), endpoint)
+	cmd.Env = append(emulator.Environ(os.Environ(), endpoint), extra...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	return cmd.Run()
