@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -13,10 +14,11 @@ const (
 	maxIDBytes   = 128 // of a group or deduplication id
 )
 
+// Compiled on first use, to keep them out of a cold start.
 var (
-	attributeName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
-	reservedName  = regexp.MustCompile(`^(?i:aws|amazon)\.`)
-	number        = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
+	attributeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`) })
+	reservedName  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?i:aws|amazon)\.`) })
+	number        = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`) })
 )
 
 // Validate returns an [ErrInvalid] if SQS would never take the message on that queue.
@@ -47,7 +49,7 @@ func (m Message) flaw(fifo bool) error {
 		return fmt.Errorf("the deduplication id must be 1 to %d ASCII letters, digits or punctuation marks", maxIDBytes)
 	}
 	for name, a := range m.Attributes {
-		if len(name) > maxNameBytes || !attributeName.MatchString(name) || reservedName.MatchString(name) {
+		if len(name) > maxNameBytes || !attributeName().MatchString(name) || reservedName().MatchString(name) {
 			return fmt.Errorf("%.64q cannot name an attribute", name)
 		}
 		if !a.valid() {
@@ -65,7 +67,7 @@ func (a Attribute) valid() bool {
 	case "String":
 		return a.String != "" && len(a.Binary) == 0 && carriable(a.String)
 	case "Number":
-		return len(a.Binary) == 0 && number.MatchString(a.String)
+		return len(a.Binary) == 0 && number().MatchString(a.String)
 	case "Binary":
 		return a.String == "" && len(a.Binary) > 0
 	}

@@ -3,6 +3,7 @@ package rules
 import (
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -16,7 +17,7 @@ var (
 	needKeys = []string{"type", "id", "count", "until"}
 
 	// A stack is given its destinations as a comma list of name=URL.
-	destinationName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$`)
+	destinationName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$`) })
 )
 
 // settings returns t with the entries applied. An explicit null takes back an inherited setting.
@@ -57,7 +58,7 @@ func (p *parser) settings(t, builtin messageType, entries []entry, where string)
 				t.keep = nil
 			}
 		case "to":
-			if t.to = e.value.Value; isNull(e.value) || !destinationName.MatchString(t.to) {
+			if t.to = e.value.Value; isNull(e.value) || !destinationName().MatchString(t.to) {
 				p.fail(e.line, "`to` must be a destination's name, of up to 80 letters, digits, _ . and -; its URL is given to the stack")
 			}
 		case "output":

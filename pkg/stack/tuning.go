@@ -1,6 +1,9 @@
 package stack
 
 import (
+	"bytes"
+	"errors"
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -32,7 +35,7 @@ func tune(cfg aws.Config, timeout time.Duration) aws.Config {
 		cfg.HTTPClient = awshttp.NewBuildableClient()
 	}
 	if client, ok := cfg.HTTPClient.(*awshttp.BuildableClient); ok {
-		cfg.HTTPClient = client.WithTimeout(timeout).
+		cfg.HTTPClient = oneWrite{client.WithTimeout(timeout).
 			WithDialerOptions(func(d *net.Dialer) { d.Timeout = dialTimeout }).
 			WithTransportOptions(func(t *http.Transport) {
 				t.MaxConnsPerHost, t.MaxIdleConnsPerHost, t.MaxIdleConns = connections, connections, connections
@@ -40,7 +43,7 @@ func tune(cfg aws.Config, timeout time.Duration) aws.Config {
 					t.ResponseHeaderTimeout = callTimeout // only the bytes may take long
 				}
 			}).
-			Freeze() // else each client would copy it, and get a pool of its own
+			Freeze()} // else each client would copy it, and get a pool of its own
 	}
 	if cfg.Retryer == nil {
 		cfg.Retryer = newRetryer
@@ -57,6 +60,23 @@ func newRetryer() aws.Retryer {
 		// One batch's retries would empty the quota, and only successes refill it.
 		o.RateLimiter = ratelimit.None
 	})
+}
+
+// oneWrite sends a small request's headers and body together. The SDK hides that a body is in memory,
+// so net/http would send the headers first: two system calls, TLS records and packets for each call.
+type oneWrite struct{ aws.HTTPClient }
+
+func (c oneWrite) Do(r *http.Request) (*http.Response, error) {
+	const writeBuffer = 4 << 10 // of a connection
+	if r.ContentLength > 0 && r.ContentLength <= writeBuffer {
+		body := make([]byte, r.ContentLength)
+		_, err := io.ReadFull(r.Body, body)
+		if err := errors.Join(err, r.Body.Close()); err != nil {
+			return nil, err
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	return c.HTTPClient.Do(r)
 }
 
 // polling lets a long poll outlast the timeout of SQS's other calls.

@@ -1,9 +1,12 @@
 package stack
 
 import (
+	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -66,5 +69,29 @@ func TestOnlyAPollGetsTheLongTimeout(t *testing.T) {
 	_, _ = s.Queues().Receive(t.Context(), "q", queue.Poll{Max: 1, Wait: longestPoll})
 	if before != 0 || polls.calls != 1 {
 		t.Errorf("%d calls, and then %d", before, polls.calls)
+	}
+}
+
+type writeCounter struct {
+	net.Conn
+	writes *atomic.Int32
+}
+
+func (c writeCounter) Write(p []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(p)
+}
+
+func TestASmallRequestIsOneWrite(t *testing.T) {
+	var writes atomic.Int32
+	stub := awstest.NewStub(t, awstest.Reply{Body: "{}"})
+	cfg := stub.Config
+	cfg.HTTPClient = oneWrite{&http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return writeCounter{conn, &writes}, err
+	}}}}
+	_, err := New(Settings{Table: "t"}, cfg).Store().Get(t.Context(), store.Key{Partition: "needle", Sort: "s"})
+	if sent := stub.Requests(); err != nil || writes.Load() != 1 || !strings.Contains(sent[0].Body, "needle") {
+		t.Errorf("%d writes of %v: %v", writes.Load(), sent, err)
 	}
 }

@@ -19,12 +19,20 @@ import (
 	"github.com/layover/layover/pkg/telemetry"
 )
 
+// ballast is never touched, so it is not resident, but the collector paces itself as if it were.
+// The heap is otherwise so small that the SDK's garbage sets off a collection in every batch.
+// A higher GOGC would do as much, but would multiply the heap of large messages too.
+var ballast []byte //nolint:unused // It only has to be reachable.
+
 // Start serves a function of the stack that the environment describes, and never returns.
 // Each option may change the engine's configuration, to add Handlers or a Hook.
 func Start(options ...func(*join.Config) error) {
 	// Starting allocates just enough to set off a collection, which would add a fifth to a cold start.
 	percent := debug.SetGCPercent(-1)
-	collect := sync.OnceFunc(func() { debug.SetGCPercent(percent) })
+	collect := sync.OnceFunc(func() {
+		ballast = make([]byte, 8<<20)
+		debug.SetGCPercent(percent)
+	})
 	// Garbage from large messages must not be what runs the function out of memory.
 	if mb := lambdacontext.MemoryLimitInMB; mb > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(mb) << 20 * 3 / 4)
