@@ -3,15 +3,16 @@ package bench
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -52,14 +53,16 @@ func (l launch) start(b *testing.B) *instance {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /2018-06-01/runtime/invocation/next", in.next)
 	routes.HandleFunc("POST /2018-06-01/runtime/", in.reply)
-	routes.Handle("POST /{$}", &meter.Wire{
+	api := httptest.NewServer(routes)
+	services := httptest.NewUnstartedServer(&meter.Wire{
 		Table: meter.NewTable(0), Record: l.record,
 		Queues: &meter.Queues{Deliver: func(string, queue.Message) { in.sent.Add(1) }},
 	})
-	server := httptest.NewServer(routes)
+	services.Config.ErrorLog = log.New(io.Discard, "", 0) // stopping the function cuts handshakes short
+	services.StartTLS()
 
 	cmd := exec.CommandContext(b.Context(), l.binary)
-	cmd.Env, cmd.Stderr = environment(b, server.URL), os.Stderr
+	cmd.Env, cmd.Stderr = environment(b, api, services), os.Stderr
 	if l.script != nil {
 		cmd.Env, cmd.Stdin = append(cmd.Env, "SCRIPTED=1"), bytes.NewReader(l.script)
 	}
@@ -72,20 +75,23 @@ func (l launch) start(b *testing.B) *instance {
 	in.pid, in.stop = cmd.Process.Pid, func() {
 		_ = cmd.Process.Kill() // it may have ended
 		<-in.ended
-		server.Close()
+		api.Close()
+		services.Close()
 	}
 	b.Cleanup(in.stop)
 	in.started = await(in, in.polls).Sub(start)
 	return in
 }
 
-// environment is all that the function gets, so it can reach nothing but the server.
-func environment(b *testing.B, server string) []string {
+// environment is all that the function gets, so it can reach nothing but these servers.
+func environment(b *testing.B, api, services *httptest.Server) []string {
 	root, err := filepath.Abs(filepath.Dir(supplyChainRules))
 	check(b, err)
-	url := server + "/000000000000/"
+	roots := filepath.Join(b.TempDir(), "roots.pem")
+	check(b, os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: services.Certificate().Raw}), 0o600))
+	url := services.URL + "/000000000000/"
 	return []string{
-		"AWS_LAMBDA_RUNTIME_API=" + strings.TrimPrefix(server, "http://"), "AWS_ENDPOINT_URL=" + server,
+		"AWS_LAMBDA_RUNTIME_API=" + api.Listener.Addr().String(), "AWS_ENDPOINT_URL=" + services.URL, "AWS_CA_BUNDLE=" + roots,
 		"AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
 		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
 		"AWS_LAMBDA_FUNCTION_NAME=ingest", fmt.Sprint("AWS_LAMBDA_FUNCTION_MEMORY_SIZE=", memorySize(b)), "LAMBDA_TASK_ROOT=" + root,

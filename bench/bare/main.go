@@ -1,16 +1,18 @@
 // Bare is the least that a function with ingest's clients can be. It is the baseline for ingest's
 // start and for its CPU: given a script of the calls that ingest made, it makes them again through
-// the SDK as it comes, and decides nothing.
+// the SDK, and decides nothing.
 package main
 
 import (
 	"context"
 	"encoding/json"
 	"log"
+	"net/http"
 	"os"
 
 	"github.com/aws/aws-lambda-go/events"
 	runtime "github.com/aws/aws-lambda-go/lambda"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -33,7 +35,9 @@ type function struct {
 }
 
 func main() {
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	// With the SDK's own pool of ten, TLS handshakes would be charged to the baseline.
+	client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = t.MaxIdleConns })
+	cfg, err := config.LoadDefaultConfig(context.Background(), config.WithHTTPClient(client))
 	if err != nil {
 		log.Fatal(err)
 	}
