@@ -241,8 +241,8 @@ func (r *run) reopen(ctx context.Context, v *visit, a *arrival) (err error) {
 			return false
 		}
 		deadline := now.Add(terms.Timeout)
-		if w.Held && w.OnTimeout == OnTimeoutRelease {
-			deadline = w.Deadline // It is scheduled, for a time that stays.
+		if w.Queue != "" && w.OnTimeout == OnTimeoutRelease {
+			deadline = now.Add(max(w.Deadline.Sub(now), 0)) // It is scheduled, for a time that stays.
 		}
 		*w = Wait{
 			Ref: w.Ref, State: StateWaiting, Generation: w.Generation + 1, Created: now, Deadline: deadline,

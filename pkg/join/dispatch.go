@@ -109,13 +109,13 @@ func (r *run) send(ctx context.Context, parcels []*parcel) {
 		for n, p := range group {
 			messages[n] = p.message
 		}
-		for n, err := range queue.Send(ctx, r.cfg.Queues, group[0].queue, messages) {
+		for n, err := range queue.SendWhole(ctx, r.cfg.Queues, r.cfg.Blobs, group[0].queue, messages) {
 			group[n].err = err
 		}
 	})
 }
 
-// wrap makes the parcel's message fit its queue.
+// wrap gives the parcel's message its body and group.
 func (r *run) wrap(ctx context.Context, p *parcel) (err error) {
 	if p.claim != nil {
 		if err := r.compose(ctx, p); err != nil || p.handler != nil {
@@ -131,8 +131,7 @@ func (r *run) wrap(ctx context.Context, p *parcel) (err error) {
 	if queue.IsFIFO(p.queue) {
 		m.Group = validGroup(cmp.Or(m.Group, p.outcome.ID, m.Dedup))
 	}
-	*m, err = queue.Offload(ctx, r.cfg.Blobs, *m)
-	return err
+	return nil
 }
 
 // validGroup stands a digest in for a message group that SQS would refuse.

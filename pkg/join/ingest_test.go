@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -238,4 +239,25 @@ func TestAFullFIFOBatchLeavesNoChainForTheSweeperWhileItHasTime(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.count("out", 110)
+}
+
+// smallQueues refuses what is over 256 KiB, as queues made before the limit rose still do.
+type smallQueues struct{ queue.Sender }
+
+func (s smallQueues) SendBatch(ctx context.Context, name string, batch []queue.Message) ([]error, error) {
+	if slices.ContainsFunc(batch, func(m queue.Message) bool { return m.Size() > 256<<10 }) {
+		return nil, queue.ErrInvalid
+	}
+	return s.Sender.SendBatch(ctx, name, batch)
+}
+
+func TestADestinationWithALowerSizeLimitGetsAPointer(t *testing.T) {
+	r := newRig(t, carried, func(c *join.Config) { c.Queues = smallQueues{c.Queues} })
+	large := msg("order", "2", `"pad":"`+strings.Repeat("a", 300_000)+`"`)
+	if err := r.try(msg("order", "1"), large); err != nil {
+		t.Fatal(err)
+	}
+	if outcomes, _ := r.expect("out", "released order/1", "released order/2"); string(outcomes[1].Message) != large {
+		t.Error("the message was changed")
+	}
 }
