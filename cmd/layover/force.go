@@ -83,8 +83,10 @@ func showForced(p *page, verb string, f operate.Forced) {
 		p.line("Released %s.", name)
 	case f.State == join.StateExpired:
 		p.line("Expired %s.", name)
+	case f.Attempts == 0:
+		p.line("Decided to %s %s. The sweeper sends it at its next tick.", verb, name)
 	default:
-		p.line("Decided to %s %s. The sweeper will send it: it is %s.", verb, name, stateText(f.Wait, time.Now()))
+		p.line("Decided to %s %s. The sweeper will try again: it is %s.", verb, name, stateText(f.Wait, time.Now()))
 	}
 }
 

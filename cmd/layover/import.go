@@ -42,12 +42,12 @@ It uses the rules that are deployed, unless --rules names a file. Repeating it i
 		if err != nil {
 			return err
 		}
-		var hooked bool
-		if im.Join, hooked, err = d.sendingConfig(ctx); err != nil {
+		var custom bool
+		if im.Join, custom, err = d.sendingConfig(ctx); err != nil {
 			return err
 		}
-		if hooked {
-			out.remark("The stack's hook does not run here: the file must hold messages as the hook would leave them.")
+		if custom {
+			out.remark("This stack runs code of your own. If that has a hook, the file must hold messages as the hook would leave them.")
 		}
 		var result struct {
 			Rules string `json:"rules"`

@@ -14,6 +14,7 @@ import (
 	"github.com/layover/layover/pkg/operate/deployed"
 	"github.com/layover/layover/pkg/queue"
 	"github.com/layover/layover/pkg/rules"
+	"github.com/layover/layover/pkg/worker"
 )
 
 // openWaits is openJoin for a command that only reads.
@@ -26,9 +27,18 @@ func (f *stackFlags) openWaits(ctx context.Context) (deployment, operate.Waits, 
 	return d, operate.Waits{Engine: engine, Now: time.Now}, err
 }
 
-// sendingConfig is for an engine that may release.
-func (d deployment) sendingConfig(ctx context.Context) (cfg join.Config, hooked bool, err error) {
-	return d.configure(cfg), false, nil
+// sendingConfig is for an engine that may release. A stack's own handlers cannot run here, so it
+// leaves releases to the sweeper unless the heartbeat says that there are none.
+func (d deployment) sendingConfig(ctx context.Context) (cfg join.Config, custom bool, err error) {
+	cfg = d.configure(cfg)
+	beat, err := worker.ReadHeartbeat(ctx, cfg.Store)
+	if err != nil {
+		return cfg, false, fmt.Errorf("read the table: %w", err)
+	}
+	if beat.Custom || beat.At.IsZero() {
+		cfg = operate.LeaveReleases(cfg)
+	}
+	return cfg, beat.Custom, nil
 }
 
 func (d deployment) inbound() string { return d.Outputs["InboundQueue"] }

@@ -174,8 +174,9 @@ func (e *Engine) OpenWaitsFrom(ctx context.Context, from time.Time) iter.Seq2[[]
 		}
 		var horizon time.Time
 		for limit := firstLimit; ; limit = min(4*limit, lastLimit) {
-			err := parallel.Try(Shards, Shards, func(i int) error { return shards[i].fill(ctx, e.cfg.Store, limit, from, horizon) })
-			if err != nil {
+			var errs [Shards]error
+			parallel.Each(Shards, Shards, func(i int) { errs[i] = shards[i].fill(ctx, e.cfg.Store, limit, from, horizon) })
+			if err := cmp.Or(errs[:]...); err != nil {
 				yield(nil, err)
 				return
 			}

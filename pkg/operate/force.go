@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/queue"
 	"github.com/layover/layover/pkg/rules"
 )
 
@@ -17,6 +18,24 @@ const MaxReasonBytes = 400
 type AmbiguousError struct{ Refs []join.Ref }
 
 func (e AmbiguousError) Error() string { return fmt.Sprintf("%d waits match", len(e.Refs)) }
+
+// LeaveReleases makes an engine claim releases and hand them to the sweeper, in place of sending them.
+func LeaveReleases(cfg join.Config) join.Config {
+	cfg.Queues = lettersOnly{cfg.Queues, cfg.DeadLetters}
+	return cfg
+}
+
+type lettersOnly struct {
+	queue.Sender
+	deadLetters string
+}
+
+func (s lettersOnly) SendBatch(ctx context.Context, to string, batch []queue.Message) ([]error, error) {
+	if to == s.deadLetters {
+		return s.Sender.SendBatch(ctx, to, batch)
+	}
+	return nil, join.Later(0)
+}
 
 // Forced is a wait after [Waits.Force].
 type Forced struct {
@@ -61,7 +80,7 @@ func (o Waits) Force(ctx context.Context, f Forcing) (Forced, error) {
 		if result.Wait = describe(w); f.DryRun {
 			return result, nil
 		}
-		ctx, cancel := takeTurn(ctx)
+		ctx, cancel := takeTurn(ctx, o.Now())
 		defer cancel()
 		w, err = o.Engine.Force(ctx, w.Ref, f.Policy, f.Reason, nil)
 		if _, lost := errors.AsType[join.NotWaitingError](err); err != nil && !lost {

@@ -38,16 +38,39 @@ func (n *node) parents(yield func(join.Ref) bool) {
 }
 
 // memo reads each key once, however many goroutines ask.
-type memo[K comparable, V any] struct{ reads sync.Map }
+type memo[K comparable, V any] struct {
+	mu    sync.Mutex
+	reads map[K]*answer[V]
+}
+
+type answer[V any] struct {
+	done  chan struct{}
+	value V
+	err   error
+}
 
 func (m *memo[K, V]) get(key K, read func() (V, error)) (V, error) {
-	once, _ := m.reads.LoadOrStore(key, sync.OnceValues(read))
-	return once.(func() (V, error))() //nolint:forcetypeassert // nothing else is stored
+	m.mu.Lock()
+	a, asked := m.reads[key]
+	if !asked {
+		if a = (&answer[V]{done: make(chan struct{})}); m.reads == nil {
+			m.reads = map[K]*answer[V]{}
+		}
+		m.reads[key] = a
+	}
+	m.mu.Unlock()
+	if !asked {
+		a.value, a.err = read()
+		close(a.done)
+	}
+	<-a.done
+	return a.value, a.err
 }
 
 func (m *memo[K, V]) has(key K) bool {
-	_, ok := m.reads.Load(key)
-	return ok
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.reads[key] != nil
 }
 
 // graph is the waits that some messages are behind.

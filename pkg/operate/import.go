@@ -80,7 +80,7 @@ func (im Importing) Import(ctx context.Context, file File) (Imported, error) {
 
 // try imports a chunk once, and returns the messages that are worth another try, with the first one's error.
 func (im Importing) try(ctx context.Context, engine *join.Engine, chunk []messagefile.Entry, t *importTally) (left []messagefile.Entry, failure error) {
-	ctx, cancel := takeTurn(ctx)
+	ctx, cancel := takeTurn(ctx, im.Join.Now())
 	defer cancel()
 	batch := make([]queue.Delivery, len(chunk))
 	for i, entry := range chunk {

@@ -39,8 +39,8 @@ func (p Progress) add(n int) {
 }
 
 // takeTurn returns a context for writes. An interrupt waits for them, so that no claim is left to lapse.
-func takeTurn(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), turn)
+func takeTurn(ctx context.Context, now time.Time) (context.Context, context.CancelFunc) {
+	return context.WithDeadline(context.WithoutCancel(ctx), now.Add(turn))
 }
 
 // firstError makes n calls side by side, and starts no more after one has failed: an outage is one error.

@@ -56,10 +56,8 @@ func (s Sending) Send(ctx context.Context, file File) (Sent, error) {
 		size = orderedChunk
 	}
 	err := eachChunk(ctx, file, size, func(chunk []messagefile.Entry) error {
-		ctx, cancel := takeTurn(ctx)
-		defer cancel()
 		defer s.Progress.add(len(chunk))
-		return run.send(ctx, chunk)
+		return run.send(context.WithoutCancel(ctx), chunk) // so that an interrupt leaves the count true
 	})
 	return run.sent, err
 }

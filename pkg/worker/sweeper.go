@@ -121,7 +121,7 @@ func (w *Worker) tick(ctx context.Context, first bool) error {
 	if err := errors.Join(err, w.enqueue(ctx, jobs)); err != nil {
 		return err
 	}
-	if err := beat(ctx, w.table, now); err != nil {
+	if err := w.beat(ctx, now); err != nil {
 		return err
 	}
 	w.metrics.Count(telemetry.Sweeps, 1)
