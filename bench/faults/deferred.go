@@ -12,7 +12,7 @@ import (
 func (m *model) judgeErrands() {
 	owners := map[join.Ref]bool{}
 	for _, e := range m.script.errands {
-		ref := join.Ref{ID: e.numbers[0].String(), Type: join.DeferredType}
+		ref := refOf(e.numbers[0])
 		if len(slices.Compact(slices.Clone(e.numbers))) > 1 || owners[ref] {
 			m.breach(Deferral, "%s was given the numbers %v, which differ or are another's", e.ID, e.numbers)
 		}

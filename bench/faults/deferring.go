@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/layover/layover/pkg/deferral"
+	"github.com/layover/layover/pkg/join"
 	"github.com/layover/layover/pkg/queue"
 	"github.com/layover/layover/pkg/store"
 )
@@ -104,7 +105,7 @@ func (w *world) setAside(e *errand) {
 	d := w.dice(in.name)
 	if in.dead() || err != nil {
 		if !in.dead() && !in.troubled.Load() && !in.shortOfTime() {
-			w.breach(Deferral, "%s could not be set aside with a healthy table: %v", e.ID, err)
+			w.halt(Deferral, "%s could not be set aside with a healthy table: %v", e.ID, err)
 		}
 		w.after(visibility+d.upTo(time.Second), func() { w.setAside(e) })
 		return
@@ -151,8 +152,9 @@ func (in *invocation) visit(e *errand, number deferral.Sequence) {
 	in.report.Counts[locked]++
 	in.mu.Unlock()
 
+	listed := in.settled(number)
 	page, err := c.Peek(ctx, pick(d, deferral.Filter{ID: e.ID}, deferral.Filter{ID: e.ID}, deferral.Filter{From: number}), 1)
-	if err == nil && in.elapsed() < h.to && (len(page.Messages) == 0 || page.Messages[0].Sequence != number) {
+	if err == nil && listed && in.elapsed() < h.to && (len(page.Messages) == 0 || page.Messages[0].Sequence != number) {
 		in.breach(Deferral, "%s is locked, and a peek at %s did not find it", e.ID, stamp(in.elapsed()))
 	}
 	time.Sleep(d.upTo(pick(d, 50*time.Millisecond, lockTime+time.Second)))
@@ -174,6 +176,19 @@ func (in *invocation) visit(e *errand, number deferral.Sequence) {
 	default:
 		_ = c.Abandon(ctx, m.Lock) // Or else it lapses.
 	}
+}
+
+// settled reports whether every dead letter of a number that was fed back has been acknowledged.
+// Until then its wait may be open again, and not yet listed.
+func (w *world) settled(number deferral.Sequence) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	starts := w.history.life(refOf(number)).starts
+	return len(starts) == 0 || starts[len(starts)-1].acknowledged < never
+}
+
+func refOf(number deferral.Sequence) join.Ref {
+	return join.Ref{ID: number.String(), Type: join.DeferredType}
 }
 
 // did notes a deed unless it was refused, which promises that it had no effect.

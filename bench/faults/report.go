@@ -73,6 +73,13 @@ func (w *world) breach(p Promise, format string, args ...any) {
 	w.report.Breaches = append(w.report.Breaches, Breach{p, fmt.Sprintf(format, args...)})
 }
 
+// halt ends the run on a breach that would keep it going for ever.
+func (w *world) halt(p Promise, format string, args ...any) {
+	if !w.halted.Swap(true) {
+		w.breach(p, format, args...)
+	}
+}
+
 // trace counts a call, and adds it to the digest. That is a sum, since calls at one instant have no order.
 func (in *invocation) trace(r request, fate Happening) {
 	in.mu.Lock()
@@ -81,8 +88,8 @@ func (in *invocation) trace(r request, fate Happening) {
 	in.report.Counts[fate]++
 	in.note(r.action, r.subject, string(fate))
 	in.mu.Unlock()
-	if runaway && !in.halted.Swap(true) {
-		in.breach(Ends, "over %d calls for each message; the last was %s %s", callsPerMessage, r.action, r.subject)
+	if runaway {
+		in.halt(Ends, "over %d calls for each message; the last was %s %s", callsPerMessage, r.action, r.subject)
 	}
 }
 

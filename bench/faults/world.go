@@ -137,8 +137,8 @@ func (w *world) after(delay time.Duration, happen func()) {
 	w.pending.Add(1)
 	time.AfterFunc(delay, func() {
 		defer w.pending.Done()
-		if w.elapsed() > longestAct && !w.halted.Swap(true) {
-			w.breach(Ends, "there is still work after %v", longestAct)
+		if w.elapsed() > longestAct {
+			w.halt(Ends, "there is still work after %v", longestAct)
 		}
 		if !w.halted.Load() {
 			happen()
