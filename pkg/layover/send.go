@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/layover/layover/pkg/parallel"
 	"github.com/layover/layover/pkg/queue"
 	"github.com/layover/layover/pkg/rules"
 )
@@ -127,11 +126,12 @@ func (c *Client) Send(ctx context.Context, messages ...Message) error {
 
 // SendTo is [Client.Send] for any of the stack's source queues. If a message is malformed, none is sent.
 func (c *Client) SendTo(ctx context.Context, url string, messages ...Message) error {
-	const width = 16
 	out, errs := make([]queue.Message, len(messages)), make([]error, len(messages))
-	parallel.Each(len(messages), width, func(i int) { out[i], errs[i] = c.prepare(ctx, url, &messages[i]) })
+	for i, m := range messages {
+		out[i], errs[i] = m.forQueue(url)
+	}
 	if errors.Join(errs...) == nil {
-		errs = queue.Send(ctx, c.backend.Queues, url, out)
+		errs = queue.SendWhole(ctx, c.backend.Queues, c.backend.Blobs, url, out)
 	}
 	var first error
 	failed := 0
@@ -148,7 +148,7 @@ func (c *Client) SendTo(ctx context.Context, url string, messages ...Message) er
 	return first
 }
 
-func (c *Client) prepare(ctx context.Context, url string, m *Message) (queue.Message, error) {
+func (m Message) forQueue(url string) (queue.Message, error) {
 	body, err := m.Body()
 	if err != nil {
 		return queue.Message{}, err
@@ -162,8 +162,7 @@ func (c *Client) prepare(ctx context.Context, url string, m *Message) (queue.Mes
 		}
 		out.Group, out.Dedup = cmp.Or(m.Group, m.ID), fmt.Sprintf("%x", sha256.Sum256(whole))
 	}
-	if out, err = queue.Offload(ctx, c.backend.Blobs, out); err != nil {
-		return out, err
-	}
-	return out, out.Validate(url)
+	envelope := out
+	envelope.Body = "{}" // Any body fits, if only behind a pointer.
+	return out, envelope.Validate(url)
 }
