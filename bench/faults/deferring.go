@@ -75,7 +75,7 @@ func newErrand(d dice, s *script) *errand {
 
 func (in *invocation) client() *deferral.Client {
 	cfg := in.config()
-	return must(deferral.New(deferral.Config{Engine: in.engine(), Store: cfg.Store, Blobs: cfg.Blobs, Now: cfg.Now})).WithLock(lockTime)
+	return must(deferral.New(deferral.Config{Engine: in.engine(), Store: cfg.Store, Blobs: cfg.Blobs, Now: cfg.Now, NamedQueues: true})).WithLock(lockTime)
 }
 
 // deliver hands an errand to its consumer, perhaps twice at once.

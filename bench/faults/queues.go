@@ -19,9 +19,9 @@ const (
 	plainOutput = "output"
 	fifoOutput  = "output.fifo"
 	deadLetters = "dead-letters"
-	// Deferred messages come from these, and go back to them. Deferral wants names that look like URLs.
-	plainReturns = "https://sqs.invalid/1/returns"
-	fifoReturns  = "https://sqs.invalid/1/returns.fifo"
+	// Deferred messages come from these, and go back to them.
+	plainReturns = "returns"
+	fifoReturns  = "returns.fifo"
 )
 
 var errEntry = errors.New("this entry of the batch failed")
