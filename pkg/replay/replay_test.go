@@ -79,12 +79,20 @@ func TestALargeOutcomeIsWholeAndJoined(t *testing.T) {
 	}
 }
 
-func TestSettleEndsWhateverAHandlerDoes(t *testing.T) {
-	for _, verdict := range []error{errors.New("down"), join.Later(0)} {
-		handlers := map[string]join.Handler{"a": func(context.Context, join.Outcome) error { return verdict }}
-		r := start(t, replay.Config{Handlers: handlers}, `{"type":"a","id":1}`)
-		must(t, r.Settle(t.Context()))
-		wantSent(t, r, "undeliverable a to dead letters")
+func TestSettleRunsAFailingHandlerToTheEnd(t *testing.T) {
+	handlers := map[string]join.Handler{"a": func(context.Context, join.Outcome) error { return errors.New("down") }}
+	r := start(t, replay.Config{Handlers: handlers}, `{"type":"a","id":1}`)
+	must(t, r.Settle(t.Context()))
+	wantSent(t, r, "undeliverable a to dead letters")
+}
+
+func TestTimePassesForAHandlerThatAsksForNoDelay(t *testing.T) {
+	calls := 0
+	handlers := map[string]join.Handler{"a": func(context.Context, join.Outcome) error { calls++; return join.Later(0) }}
+	r := start(t, replay.Config{Handlers: handlers}, `{"type":"a","id":1}`)
+	must(t, r.Advance(t.Context(), time.Minute))
+	if calls != 6 { // on arrival, and at 0, 15, 30, 45 and 60 s
+		t.Errorf("%d calls", calls)
 	}
 }
 
