@@ -1,0 +1,46 @@
+package operate_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/layover/layover/pkg/operate"
+)
+
+// BenchmarkCommands times each command's own work, on the table and queues in memory.
+func BenchmarkCommands(b *testing.B) {
+	for _, n := range []int{10_000, 100_000} {
+		parked := newWorld(b)
+		for i, body := range chain(n) {
+			if parked.ingest(body); i%10 == 0 {
+				parked.pass(time.Millisecond)
+			}
+		}
+		lines := orders("", n)
+		for _, c := range []struct {
+			name    string
+			arrange func(*world)
+			run     func(*world)
+		}{
+			{"status", nil, func(w *world) { must(parked.Census(w.Context(), false))(w) }},
+			{"waits", nil, func(w *world) { must(parked.List(w.Context(), operate.Query{Limit: 50}))(w) }},
+			{"inspect", nil, func(*world) { parked.inspect(fmt.Sprint(n)) }},
+			{"send", nil, func(w *world) { must(operate.Sending{Queues: w.queues, To: "in"}.Send(w.Context(), file(lines...)))(w) }},
+			{"import", nil, func(w *world) { must(w.importing().Import(w.Context(), file(lines...)))(w) }},
+			{"redrive", func(w *world) { w.expire(lines...) }, func(w *world) { equal(w, "redriven", w.redrive(operate.Filter{}).Redriven, n) }},
+		} {
+			b.Run(fmt.Sprint(c.name, "/", n), func(b *testing.B) {
+				for b.Loop() {
+					b.StopTimer()
+					w := newWorld(b)
+					if c.arrange != nil {
+						c.arrange(w)
+					}
+					b.StartTimer()
+					c.run(w)
+				}
+			})
+		}
+	}
+}
