@@ -41,12 +41,20 @@ linters:
     depguard:
       rules:
         core:
-          files: ["**/pkg/join/**", "**/pkg/rules/**", "**/pkg/rebalance/**", "**/pkg/deferral/**", "!$test"]
+          files:
+            - "**/pkg/join/**"
+            - "**/pkg/rules/**"
+            - "**/pkg/rebalance/**"
+            - "**/pkg/deferral/**"
+            - "!**/pkg/rebalance/cloud/**" # these two are the rebalancer's edge
+            - "!**/pkg/rebalance/handler/**"
+            - "!$test"
           deny:
             - {pkg: github.com/aws, desc: "the core knows only the store, queue and blob interfaces"}
             - {pkg: github.com/layover/layover/pkg/aws, desc: an AWS adapter}
             - {pkg: github.com/layover/layover/pkg/dynamo, desc: an AWS adapter}
             - {pkg: github.com/layover/layover/pkg/intake, desc: it imports AWS}
+            - {pkg: github.com/layover/layover/pkg/rebalance/cloud, desc: an AWS adapter}
             - {pkg: github.com/layover/layover/pkg/stack, desc: it imports AWS}
             - {pkg: github.com/layover/layover/pkg/worker, desc: it imports AWS}
         functions: # and the packages that they are made of
@@ -73,4 +81,5 @@ linters:
     presets: [std-error-handling]
     rules:
       - {linters: [forbidigo], path-except: ^pkg/(join|rules|rebalance|deferral)/}
+      - {linters: [forbidigo], path: ^pkg/rebalance/(cloud|handler)/}
       - {linters: [forbidigo, noctx], path: _test\.go$}

@@ -97,18 +97,12 @@ Parameters:
     Type: String
     Default: ""
     Description: Set by make deploy. The ARNs of the queues under the rules' rebalance key.
-  Attached:
-    Type: String
-    Default: "false"
-    AllowedValues: ["true", "false"]
-    Description: Set by make deploy. Whether the resources for your own queues have been added.
 
-Rules:
-  OwnQueuesAreAttached:
-    RuleCondition: !Equals [!Ref Attached, "false"]
+Rules: # make deploy takes this section out
+  OwnQueuesNeedMakeDeploy:
     Assertions:
-      - Assert: !And [!Equals [!Ref Sources, ""], !Equals [!Ref Destinations, ""]]
-        AssertDescription: Put Sources and Destinations in parameters.yaml and run make deploy, which adds their functions and grants.
+      - Assert: !And [!Equals [!Ref Sources, ""], !Equals [!Ref Destinations, ""], !Equals [!Ref RebalanceArns, ""]]
+        AssertDescription: A stack with your own queues is deployed by make deploy, which adds their resources. See docs/deploy.md.
 
 Conditions:
   Joining: !Equals [!Ref Joins, "true"]
@@ -432,6 +426,7 @@ Resources:
       Timeout: !Ref Timeout
       Role: !GetAtt SweeperRole.Arn
       LoggingConfig: {LogGroup: !Ref Logs}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60} # the next minute's event will do
       Environment:
         Variables:
           LAYOVER_STACK: !Ref AWS::StackName

@@ -1,6 +1,8 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Description: Layover's rebalancer, with its schedule and the topic that wakes it.
 
+# ARNs are spelled out because MiniStack forgets attributes when it updates a nested stack.
+
 Metadata:
   cfn-lint: {config: {ignore_checks: [W3002]}} # sam packages the local code path
 
@@ -46,7 +48,7 @@ Resources:
                 Resource: !Split [",", !Ref QueueArns]
               - Effect: Allow
                 Action: [sqs:SendMessage*, sqs:ReceiveMessage, sqs:DeleteMessage*, sqs:GetQueueAttributes]
-                Resource: !GetAtt TickQueue.Arn
+                Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${Stack}-rebalancer-ticks
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem]
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Table}
@@ -80,7 +82,7 @@ Resources:
       Architectures: [!Ref Architecture]
       MemorySize: !Ref MemorySize
       Timeout: 900
-      Role: !GetAtt Role.Arn
+      Role: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/${Role}
       LoggingConfig: {LogGroup: !Ref LogGroup}
       Environment:
         Variables:
@@ -101,7 +103,9 @@ Resources:
     Type: AWS::Events::Rule
     Properties:
       ScheduleExpression: rate(1 minute)
-      Targets: [{Id: rebalancer, Arn: !GetAtt Rebalancer.Arn}]
+      Targets:
+        - Id: rebalancer
+          Arn: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Rebalancer}
 
   MinutePermission:
     Type: AWS::Lambda::Permission
@@ -109,7 +113,7 @@ Resources:
       Action: lambda:InvokeFunction
       FunctionName: !Ref Rebalancer
       Principal: events.amazonaws.com
-      SourceArn: !GetAtt Minute.Arn
+      SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${Minute}
 
   # A schedule fires once a minute at most. Delayed messages here make the samples in between.
   TickQueue:
@@ -117,14 +121,16 @@ Resources:
     DeletionPolicy: Delete
     UpdateReplacePolicy: Delete
     Properties:
+      QueueName: !Sub ${Stack}-rebalancer-ticks
       SqsManagedSseEnabled: true
       MessageRetentionPeriod: 120
       VisibilityTimeout: 900
 
   TickMapping:
     Type: AWS::Lambda::EventSourceMapping
+    DependsOn: TickQueue
     Properties:
-      EventSourceArn: !GetAtt TickQueue.Arn
+      EventSourceArn: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${Stack}-rebalancer-ticks
       FunctionName: !Ref Rebalancer
       BatchSize: 1
 
@@ -134,7 +140,10 @@ Resources:
 
   WakeSubscription:
     Type: AWS::SNS::Subscription
-    Properties: {TopicArn: !Ref WakeTopic, Protocol: lambda, Endpoint: !GetAtt Rebalancer.Arn}
+    Properties:
+      TopicArn: !Ref WakeTopic
+      Protocol: lambda
+      Endpoint: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Rebalancer}
 
   WakePermission:
     Type: AWS::Lambda::Permission

@@ -1,6 +1,8 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Description: Layover's ingest function for one source queue.
 
+# ARNs are spelled out because MiniStack forgets attributes when it updates a nested stack.
+
 Metadata:
   cfn-lint: {config: {ignore_checks: [W3002]}} # sam packages the local code path
 
@@ -63,7 +65,7 @@ Resources:
       Architectures: [!Ref Architecture]
       MemorySize: !Ref MemorySize
       Timeout: !Ref Timeout
-      Role: !GetAtt Role.Arn
+      Role: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/${Role}
       LoggingConfig: {LogGroup: !Ref LogGroup}
       Environment:
         Variables:

@@ -107,7 +107,7 @@ func event(kind, id string) string { return fmt.Sprintf(`{"event":%q,"order_id":
 // bulky returns an event of 900 KB that does not compress to fit an item.
 func bulky(kind, id string, seed byte) string {
 	noise := make([]byte, 900<<10*3/4)
-	rand.NewChaCha8([32]byte{seed}).Read(noise)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(noise) // it never fails
 	return fmt.Sprintf(`{"event":%q,"order_id":%q,"scan":%q}`, kind, id, base64.StdEncoding.EncodeToString(noise))
 }
 

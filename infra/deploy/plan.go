@@ -80,7 +80,7 @@ func newPlan(ctx context.Context, r request, find finder) (*plan, error) {
 			p.values[name] = value.String()
 		}
 	}
-	p.values["Architecture"], p.values["Joins"], p.values["Attached"] = r.architecture, strconv.FormatBool(r.joins), "true"
+	p.values["Architecture"], p.values["Joins"] = r.architecture, strconv.FormatBool(r.joins)
 
 	for _, step := range []func(context.Context, request) error{p.addSources, p.addDestinations, p.addScheduleQueues, p.addRebalanced} {
 		if err := step(ctx, r); err != nil {
@@ -194,9 +194,12 @@ func (p *plan) addRebalanced(ctx context.Context, r request) error {
 	return fmt.Errorf("the ARNs of %d rebalanced queues are over the limit of %d bytes: number the queues of a group, or split the groups between stacks", len(exact), maxParameter)
 }
 
+// guard is the section that stops a bare sam deploy from dropping those resources, or never adding them.
+var guard = regexp.MustCompile(`(?m)^Rules:.*\n(?: .*\n)+`)
+
 // attach returns the template with the resources for the user's queues.
 func (p *plan) attach(base []byte) ([]byte, error) {
-	out := bytes.NewBuffer(slices.Clone(base))
+	out := bytes.NewBuffer(guard.ReplaceAll(base, nil))
 	err := template.Must(template.New("attach").Parse(attachText)).Execute(out, p)
 	return out.Bytes(), err
 }
