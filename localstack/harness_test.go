@@ -81,19 +81,19 @@ type deployed struct {
 // deploy takes some twenty seconds of processor time, so tests that can share a stack do.
 func deploy(t *testing.T, s spec) deployed {
 	t.Helper()
+	client := cloudformation.NewFromConfig(account.Config)
 	if s.Name == "" {
 		s.Name = unique("layover")
+		t.Cleanup(func() {
+			if _, err := client.DeleteStack(context.Background(), &cloudformation.DeleteStackInput{StackName: &s.Name}); err != nil {
+				t.Error(err)
+			}
+		})
 	}
 	if out, err := makeDeploy(t, s); err != nil {
 		t.Fatalf("make deploy: %v\n%s", err, out)
 	}
-	client := cloudformation.NewFromConfig(account.Config)
 	described := must(client.DescribeStacks(t.Context(), &cloudformation.DescribeStacksInput{StackName: &s.Name}))(t)
-	t.Cleanup(func() {
-		if _, err := client.DeleteStack(context.Background(), &cloudformation.DeleteStackInput{StackName: &s.Name}); err != nil {
-			t.Error(err)
-		}
-	})
 	outputs := map[string]string{}
 	for _, o := range described.Stacks[0].Outputs {
 		outputs[aws.ToString(o.OutputKey)] = aws.ToString(o.OutputValue)
