@@ -40,7 +40,7 @@ func (g *group) detect(at time.Time, readings []*queue.Depth) Decision {
 			if t.Burden > 0 && !t.hot() && t.Net == 0 {
 				g.History.learn(t.Burden)
 			}
-			t.ranDry(now, g.Lag.horizon(), wasSilent)
+			t.ranDry(now, wasSilent)
 		}
 		overdue := t.busy() && (now-t.Since >= longestRoutine || t.stalled() && now-t.Since >= longestStall)
 		// A fed queue is not hot while it can still give back what it was given.

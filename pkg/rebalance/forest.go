@@ -27,11 +27,11 @@ func (f forest) score(x float64) float64 {
 			depth += (f[i] - near) / (f[i] - x)
 		}
 	}
-	return math.Exp2(-(depth + meanPath(ties)) / meanPath(len(f)+1))
+	return math.Exp2(-(depth + MeanPath(ties)) / MeanPath(len(f)+1))
 }
 
-// meanPath is c(n), the mean depth of a point in a random tree of n.
-func meanPath(n int) float64 {
+// MeanPath is c(n), the mean depth of a point in a random tree of n.
+func MeanPath(n int) float64 {
 	var sum float64
 	for i := 2; i <= n; i++ {
 		sum += 2 / float64(i)

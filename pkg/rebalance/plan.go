@@ -63,7 +63,7 @@ func waterLevel(sources, targets []vessel) seconds {
 // plan fills in the next step of a decision, of at most budget messages. It returns how long it
 // will be before any target runs dry, until when nothing is lost by waiting.
 func (g *group) plan(now seconds, d *Decision, budget int) (leisure seconds) {
-	sources := g.sources(d)
+	sources := g.sources(now, d)
 	targets := g.targets(now, sources)
 	leisure = math.Inf(1)
 	for _, v := range targets {
@@ -100,16 +100,16 @@ func (g *group) plan(now seconds, d *Decision, budget int) (leisure seconds) {
 }
 
 // sources returns the queues that may give: a hot one anything, and a fed one only what it was given.
-func (g *group) sources(d *Decision) (sources []vessel) {
+func (g *group) sources(now seconds, d *Decision) (sources []vessel) {
 	for i, t := range g.tracks {
 		limit := t.depth.Visible
 		if !t.hot() {
 			limit = min(limit, t.Gift)
 		}
-		if !t.busy() || limit == 0 || math.IsInf(t.fastest, 1) {
+		if !t.busy() || limit == 0 || t.clogged(now) || math.IsInf(t.fastest, 1) {
 			continue
 		}
-		v := vessel{i, t.left(t.fastest, g.Lag.Least), t.fastest, float64(limit)}
+		v := vessel{i, t.left(t.fastest, g.Lag.Most), t.fastest, float64(limit)}
 		d.Queues[i].Wait = min(v.wait(), longestWait)
 		sources = append(sources, v)
 	}

@@ -54,7 +54,7 @@ func (g *group) decide(now seconds, d *Decision) {
 	case budget == 0:
 		d.Verdict, g.active, g.unfinished = Capped, false, false
 	case d.Moves() == 0:
-	case slices.ContainsFunc(g.tracks, func(t *track) bool { return t.Gift > 0 && t.Silent > 0 && t.Silent < stalledReadings }):
+	case now < g.Moved+g.Lag.Most+stalledReadings*round && slices.ContainsFunc(g.tracks, (*track).inDoubt):
 		// A few more readings will tell if it is dead, and this step can then take its gift back.
 		for i := range d.Queues {
 			d.Queues[i].Move = 0

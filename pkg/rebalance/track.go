@@ -26,6 +26,7 @@ const (
 type track struct {
 	depth   queue.Depth
 	backlog int     // messages that wait, with those of a gift that are not yet done with
+	changed seconds // when a reading last told something new
 	fastest float64 // the highest drain rate that the readings allow
 
 	// Since is when the present backlog began. It is zero while the queue is dry.
@@ -75,6 +76,9 @@ func (t *track) stalled() bool {
 	return t.Silent >= stalledReadings && t.noise() < queue.MaxBatch || t.Silent >= 5*stalledReadings
 }
 
+// inDoubt reports whether a fed queue looks stalled, but has not for long.
+func (t *track) inDoubt() bool { return t.Gift > 0 && t.Silent > 0 && t.Silent < stalledReadings }
+
 // drained is how many messages have gone since the old mark, other than by a move.
 func (t *track) drained() float64 {
 	return float64(t.Old.Total + t.Net - t.Old.Net - total(t.depth))
@@ -84,14 +88,20 @@ func (t *track) noise() float64 { return readingError * float64(t.Old.Total+tota
 
 // observe takes a settled reading, made elapsed after the last. It reports whether the queue is busy.
 func (t *track) observe(now, elapsed seconds, d queue.Depth) bool {
-	t.depth, t.fastest = d, math.Inf(1)
+	// A long queue that is being worked on does not read the same twice, except from a cache.
+	repeated := t.busy() && d == t.depth && d.InFlight > 0 && t.noise() > queue.MaxBatch && now < t.changed+worstLag
+	if t.depth = d; repeated {
+		t.Burden += float64(d.Visible) * elapsed
+		return true
+	}
+	t.changed, t.fastest = now, math.Inf(1)
 	hidden := d.InFlight + d.Delayed
 	if t.Gift == 0 {
 		t.Hidden = hidden
 	}
 	// A failing consumer takes messages as eagerly as a good one, so a gift counts until it is deleted.
 	t.backlog = d.Visible + clamp(hidden-t.Hidden, 0, t.Gift)
-	untouched := t.Old.At == 0 || t.drained() <= t.noise()
+	untouched := t.Old.At == 0 || t.drained() < t.noise()+queue.MaxBatch/2
 	if t.Silent++; d.Visible == 0 || d.InFlight > 0 || !untouched {
 		t.Silent = 0
 	}
@@ -131,13 +141,9 @@ func (t *track) measure(now seconds) {
 }
 
 // ranDry closes the backlog of a queue that was found dry, having been silent at the last reading or not.
-// horizon is how long its gift was meant to last.
-func (t *track) ranDry(now, horizon seconds, wasSilent bool) {
+// How soon its gift went is a lower bound on its rate, so each gift that goes early makes the next larger.
+func (t *track) ranDry(now seconds, wasSilent bool) {
 	if elapsed := now - t.Old.At; t.Old.At != 0 && elapsed > 0 {
-		if !t.Saturated {
-			// Nothing had to wait, however long it took to handle, so there is room for twice as much.
-			elapsed = min(elapsed, horizon/2)
-		}
 		t.Rate = max(t.Rate, (t.drained()-t.noise())/elapsed)
 	}
 	if t.Rate == 0 && wasSilent && t.Taken {
@@ -150,6 +156,12 @@ func (t *track) ranDry(now, horizon seconds, wasSilent bool) {
 	if t.Barred < now {
 		t.Barred = 0
 	}
+}
+
+// clogged reports whether a gift has lately made the queue grow. Costly messages do that: the
+// ordinary ones pile up behind them, and go quickly once they are through.
+func (t *track) clogged(now seconds) bool {
+	return t.Gift > 0 && !t.hot() && t.depth.InFlight > 0 && t.drained() < -queue.MaxBatch && now < t.Since+2*rateWindow
 }
 
 // left is the backlog now, if the reading is lag old and the queue drains at rate.

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -120,8 +121,9 @@ func (v Value) Items(visit Field) error {
 // Number reads a number from low to high.
 func Number[T int | float64](to *T, low, high T) Field {
 	return func(v Value) error {
-		var n float64
-		if v.empty() || v.node.Decode(&n) != nil || math.IsNaN(n) || n < float64(low) || n > float64(high) {
+		// Not Decode, which takes a leading zero for octal.
+		n, err := strconv.ParseFloat(strings.ReplaceAll(v.Text(), "_", ""), 64)
+		if err != nil || math.IsNaN(n) || n < float64(low) || n > float64(high) {
 			return v.Errorf("%s must be a plain number from %.10g to %.10g, not %q", v.key, float64(low), float64(high), v.Text())
 		}
 		if *to = T(n); float64(*to) != n {

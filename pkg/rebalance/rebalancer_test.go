@@ -1,0 +1,207 @@
+package rebalance_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/layover/layover/pkg/memory"
+	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/rebalance"
+	"github.com/layover/layover/pkg/store"
+)
+
+var stateKey = store.Key{Partition: "r/group/g", Sort: "state"}
+
+// hot returns a group whose three consumers need 200 s for a backlog together, and 600 s unaided.
+func hot(t *testing.T) (*rig, *rebalance.Rebalancer, *int) {
+	r, moved := newRig(t), new(0)
+	r.rates = map[string]int{"a": 5, "b": 5, "c": 5}
+	r.fill("a", 3000)
+	return r, &rebalance.Rebalancer{
+		Groups: []rebalance.Group{rebalance.NewGroup("g", "a", "b", "c")}, Queues: r, Store: r.store, Clock: r,
+		OnMoved: func(_ string, n int) { *moved += n },
+	}, moved
+}
+
+// schedule runs the rebalancer as the deployment does, each run for at most a given time.
+func (r *rig) schedule(b *rebalance.Rebalancer, total, each time.Duration) (err error) {
+	for end := r.now.Add(total); r.now.Before(end); {
+		_, runErr := b.Run(r.t.Context(), r.now.Add(min(each, end.Sub(r.now))))
+		err = errors.Join(err, runErr)
+		r.Sleep(r.t.Context(), 5*time.Second)
+	}
+	return err
+}
+
+func (r *rig) expectEachOnce(n int) {
+	r.t.Helper()
+	for body, times := range r.consumed {
+		if times != 1 {
+			r.t.Fatalf("%s was consumed %d times", body, times)
+		}
+	}
+	if len(r.consumed) != n {
+		r.t.Errorf("%d of %d messages were consumed", len(r.consumed), n)
+	}
+}
+
+func TestALongMoveCarriesOnAcrossRuns(t *testing.T) {
+	for _, each := range []time.Duration{time.Hour, 20 * time.Second} {
+		r, b, moved := hot(t)
+		if err := r.schedule(b, 245*time.Second, each); err != nil || *moved > 2200 {
+			t.Error(err, *moved)
+		}
+		r.expectEachOnce(3000)
+	}
+}
+
+func TestOneMoverHoldsAGroup(t *testing.T) {
+	r, b, _ := hot(t)
+	rival := *b
+	r.second = func() {
+		if report, err := rival.Run(t.Context(), r.now); err != nil || !slices.Equal(report.Held, []string{"g"}) {
+			t.Fatal(report, err)
+		}
+	}
+	if _, err := b.Run(t.Context(), r.now.Add(150*time.Second)); err != nil {
+		t.Fatal(err)
+	}
+	if report, err := rival.Run(t.Context(), r.now); err != nil || report.Held != nil || !report.Unfinished {
+		t.Error(report, err)
+	}
+}
+
+func TestAnotherMoverTakesOverAfterACrash(t *testing.T) {
+	r, b, _ := hot(t)
+	crash := r.now.Add(30 * time.Second)
+	r.second = func() {
+		if r.now.Equal(crash) {
+			panic("crash")
+		}
+	}
+	func() {
+		defer func() { _ = recover() }()
+		_, _ = b.Run(t.Context(), r.now.Add(time.Hour))
+	}()
+	if report, _ := b.Run(t.Context(), r.now); report.Held == nil {
+		t.Error("the lease did not outlive its holder")
+	}
+	if err := r.schedule(b, 270*time.Second, time.Hour); err != nil {
+		t.Error(err)
+	}
+	r.expectEachOnce(3000)
+}
+
+func TestAMoverStopsWhenItLosesTheLease(t *testing.T) {
+	r, b, _ := hot(t)
+	start := r.now
+	r.second = func() { _ = r.store.Put(t.Context(), store.Item{Key: stateKey, Token: store.NewToken()}) }
+	if _, err := b.Run(t.Context(), r.now.Add(time.Hour)); err == nil || r.now.Sub(start) > 15*time.Second {
+		t.Error(err, r.now.Sub(start))
+	}
+}
+
+func TestStateOfAnUnknownFormatIsAnError(t *testing.T) {
+	r, b, _ := hot(t)
+	_ = r.store.Put(t.Context(), store.Item{Key: stateKey, Token: 1, Data: []byte{99}})
+	if _, err := b.Run(t.Context(), r.now); err == nil || !strings.Contains(err.Error(), "format") {
+		t.Error(err)
+	}
+}
+
+func TestADryRunAndAPlanTouchNothing(t *testing.T) {
+	r, b, _ := hot(t)
+	decisions, err := b.Plan(t.Context())
+	if item, _ := r.store.Get(t.Context(), stateKey); err != nil || item.Token != 0 || decisions[0].Verdict != rebalance.WouldMove {
+		t.Error(decisions, item, err)
+	}
+	var last rebalance.Decision
+	b.Groups[0].DryRun, b.OnDecision = true, func(d rebalance.Decision) { last = d }
+	if err := r.schedule(b, time.Minute, time.Hour); err != nil || last.Verdict != rebalance.WouldMove {
+		t.Error(last, err)
+	}
+	if left := r.Peek("a"); len(left) != 3000-5*int(r.now.Sub(left[0].Sent).Seconds()) || left[0].Receives > 0 {
+		t.Errorf("%d are left", len(left))
+	}
+}
+
+func TestTheCapHoldsAcrossRunsUntilTheNextHour(t *testing.T) {
+	r, b, moved := hot(t)
+	r.rates["a"], b.Groups[0].MaxMoves = 0, 500
+	for _, want := range []int{500, 1000} {
+		if err := r.schedule(b, 59*time.Minute, 20*time.Second); err != nil || *moved != want {
+			t.Errorf("moved %d, want %d: %v", *moved, want, err)
+		}
+	}
+}
+
+func TestAFailingQueueIsReportedAndTheRestAreServed(t *testing.T) {
+	for _, failing := range []string{"depth", "send"} {
+		r, b, _ := hot(t)
+		r.fails = func(call, name string) bool { return call == failing && name == "c" }
+		if err := r.schedule(b, 345*time.Second, time.Hour); !errors.Is(err, errDown) {
+			t.Error(err)
+		}
+		r.expectEachOnce(3000)
+	}
+}
+
+func TestAConsumerThatFailsEverythingIsNotCapacity(t *testing.T) {
+	r, b, _ := hot(t)
+	delete(r.rates, "c")
+	r.Configure("c", memory.QueueSettings{DeadLetters: "dead", MaxReceives: 5})
+	r.second = func() {
+		for range 100 {
+			_, _ = r.Receive(t.Context(), "c", queue.Poll{Max: queue.MaxBatch})
+		}
+	}
+	if err := r.schedule(b, 400*time.Second, time.Hour); err != nil {
+		t.Error(err)
+	}
+	// Only what it was tried with is at risk.
+	if lost := len(r.Peek("dead")) + len(r.Peek("c")); lost > 100 || len(r.consumed) != 3000-lost {
+		t.Errorf("%d went to the failing consumer, and %d were consumed", lost, len(r.consumed))
+	}
+}
+
+func TestTheHeavierTopicIsServedFirst(t *testing.T) {
+	for _, heavy := range []string{"a", "x"} {
+		r, b, _ := hot(t)
+		r.fill("x", 3000)
+		r.rates["x"], r.rates["y"] = 5, 5
+		b.Groups = []rebalance.Group{rebalance.NewGroup("a", "a", "b"), rebalance.NewGroup("x", "x", "y")}
+		b.Groups[strings.Index("ax", heavy)].Weight = 2
+		var sources []string
+		r.fails = func(call, name string) bool {
+			if call == "delete" {
+				sources = append(sources, name)
+			}
+			return false
+		}
+		// After the two echoes, both groups make their first step in the same round.
+		if err := r.schedule(b, 10*time.Second, time.Hour); err != nil || sources[2] != heavy || sources[3] != heavy {
+			t.Errorf("%s is heavier: %v, %v", heavy, sources, err)
+		}
+	}
+}
+
+type brokenVolumes struct{ calls int }
+
+func (v *brokenVolumes) Hourly(context.Context, []string, time.Time) ([24]float64, error) {
+	v.calls++
+	return [24]float64{}, errDown
+}
+
+func TestVolumesAreAskedForHourlyAndMayFail(t *testing.T) {
+	r, b, _ := hot(t)
+	volumes, warnings := &brokenVolumes{}, 0
+	b.Volumes, b.OnWarning = volumes, func(error) { warnings++ }
+	if err := r.schedule(b, time.Hour, time.Hour); err != nil || volumes.calls != 2 || warnings != 2 {
+		t.Error(err, volumes.calls, warnings)
+	}
+	r.expectEachOnce(3000)
+}
