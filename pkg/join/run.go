@@ -92,7 +92,7 @@ func (r *run) firstVisit(ref Ref) bool {
 
 // wave does n pieces of the caller's work beside the queued wakes, then sends what they claimed.
 func (r *run) wave(ctx context.Context, n int, work func(i int)) {
-	wakes := r.takeWakes()
+	wakes := byPage(r.takeWakes())
 	parallel.Each(n+len(wakes), 2*width, func(i int) {
 		if i < n {
 			work(i)

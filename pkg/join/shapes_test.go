@@ -113,7 +113,7 @@ var shapes = []struct {
 		r.count("dead", n)
 	}},
 	{"many needs", `types: {file: {release: false}, manifest: {needs_from: .needs}}`, 1_000, func(r *rig, n int) {
-		ids := times(n, func(i int) string { return strconv.Itoa(i) })
+		ids := times(n, strconv.Itoa)
 		r.send(msg("manifest", "M", needing("file", ids...)))
 		r.send(times(n, func(i int) string { return msg("file", ids[i]) })...)
 		if needs := r.count("out", 1)[0].Needs; len(needs) != n || needs[n-1].ID != ids[n-1] {

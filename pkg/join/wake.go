@@ -104,53 +104,89 @@ func (k *wake) satisfies(need rules.Need) bool {
 	return need.ID == k.Subject.ID && need.Type == k.Subject.Type && (need.Stored || k.Ready > 0)
 }
 
-// wakePage does one page of a wake, and queues the rest. After a failure the sweeper repeats the page.
-func (r *run) wakePage(ctx context.Context, k *wake) {
-	page, err := r.cfg.Store.Range(ctx, k.span())
-	if err == nil {
-		err = r.wakeItems(ctx, k, page.Items)
+// byPage groups the wakes that would read the same page, as those of one id do at first.
+func byPage(wakes []*wake) (groups [][]*wake) {
+	index := map[store.Range]int{}
+	for _, k := range wakes {
+		i, ok := index[k.span()]
+		if !ok {
+			i, groups = len(groups), append(groups, nil)
+			index[k.span()] = i
+		}
+		groups[i] = append(groups[i], k)
 	}
-	if err != nil {
-		r.handOver(ctx, k)
-		return
-	}
-	if prefix := k.watchPrefix(); page.Next != "" && (page.Next < prefix || strings.HasPrefix(page.Next, prefix)) {
-		k.After = page.Next
-		r.queueWake(k)
-	}
+	return groups
 }
 
-func (r *run) wakeItems(ctx context.Context, k *wake, items []store.Item) error {
-	var visits []*visit
-	var watches []*watch
+// wakePage does one page for the wakes that share it, and queues the rest of each. After a failure
+// the sweeper repeats the page.
+func (r *run) wakePage(ctx context.Context, wakes []*wake) {
+	page, readErr := r.cfg.Store.Range(ctx, wakes[0].span())
+	// A wait that several of them satisfy is visited by one, and always the same one.
+	slices.SortStableFunc(wakes, func(a, b *wake) int { return strings.Compare(a.Subject.Type, b.Subject.Type) })
+	found := make([]sleepers, len(wakes))
+	for i, k := range wakes {
+		if found[i].err = readErr; readErr == nil {
+			found[i] = r.sleepersOf(k, page.Items)
+		}
+	}
+	parallel.Each(len(wakes), width, func(i int) {
+		k, prefix := wakes[i], wakes[i].watchPrefix()
+		if found[i].err != nil || r.rouse(ctx, k, found[i]) != nil {
+			r.handOver(ctx, k)
+		} else if page.Next != "" && (page.Next < prefix || strings.HasPrefix(page.Next, prefix)) {
+			k.After = page.Next
+			r.queueWake(k)
+		}
+	})
+}
+
+// sleepers are the waits and watches of a page that one wake concerns.
+type sleepers struct {
+	visits  []*visit
+	watches []*watch
+	err     error
+}
+
+func (r *run) sleepersOf(k *wake, items []store.Item) (s sleepers) {
 	now, prefix := r.now(), k.watchPrefix()
 	for _, item := range items {
 		// An item out of the index is a wait that has finished, or that its own message is releasing.
 		if ref, ok := parseWaitKey(item.Key); ok && !item.Due.IsZero() {
 			w, err := decodeWait(ref, item)
 			if err != nil {
-				return err
+				return sleepers{err: err}
 			}
 			if item.Live(now) && slices.ContainsFunc(w.needs, k.satisfies) && r.firstVisit(ref) {
-				visits = append(visits, &visit{wait: w, from: k.from, known: k.known})
+				s.visits = append(s.visits, &visit{wait: w, from: k.from, known: k.known})
 			}
 		} else if strings.HasPrefix(item.Sort, prefix) && item.Live(now) {
 			via := &watch{item: item}
 			if err := decode(item, via); err != nil {
-				return err
+				return sleepers{err: err}
 			}
-			watches = append(watches, via)
+			s.watches = append(s.watches, via)
 		}
 	}
-	watches, err := r.tally(ctx, k, watches)
+	return s
+}
+
+func (r *run) rouse(ctx context.Context, k *wake, s sleepers) error {
+	watches, err := r.tally(ctx, k, s.watches)
 	if err != nil {
 		return err
 	}
-	return parallel.Try(len(visits)+len(watches), width, func(i int) error {
-		if i < len(visits) {
-			return r.step(ctx, visits[i])
+	// A wait that was reopened has a watch from each generation. Any one leads to it.
+	last := map[Ref]*watch{}
+	for _, w := range watches {
+		last[w.Waiter] = w
+	}
+	watches = slices.DeleteFunc(watches, func(w *watch) bool { return last[w.Waiter] != w })
+	return parallel.Try(len(s.visits)+len(watches), width, func(i int) error {
+		if i < len(s.visits) {
+			return r.step(ctx, s.visits[i])
 		}
-		return r.follow(ctx, k, watches[i-len(visits)])
+		return r.follow(ctx, k, watches[i-len(s.visits)])
 	})
 }
 
