@@ -45,7 +45,7 @@ func (sum *totals) add(t *testing.T, seed uint64, r Report) {
 	defer sum.mu.Unlock()
 	if len(r.Breaches) > 0 {
 		sum.failed++
-		t.Errorf("seed %d broke %d promises. The first: %v\n\tgo test ./bench/faults -run TestSeed -seed %[1]d", seed, len(r.Breaches), r.Breaches[0])
+		t.Errorf("seed %d has %d breaches. The first: %v\n\tgo test ./bench/faults -run TestSeed -seed %[1]d", seed, len(r.Breaches), r.Breaches[0])
 	}
 	if sum.counts == nil {
 		sum.counts = map[Happening]int{}

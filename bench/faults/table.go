@@ -127,9 +127,10 @@ func (w *world) reindex(d dice, key store.Key, item store.Item) {
 // reap deletes some of the items that are past their TTL. The rest stay readable, as in DynamoDB.
 func (w *world) reap() {
 	for _, item := range w.table.Items() {
-		if d := w.dice(item.Partition, item.Sort); item.Live(time.Now()) {
+		if item.Live(time.Now()) {
 			continue
-		} else if d.chance(0.3) {
+		}
+		if d := w.dice(item.Partition, item.Sort); d.chance(0.3) {
 			check(w.table.Delete(direct, item.Key, item.Token))
 			w.reindex(d, item.Key, store.Item{})
 		} else {
