@@ -25,7 +25,7 @@ types:
   warehouse: {needs: [payment, logistics]}
 `
 
-// The example function is both ingest and the sweeper here, and only the stack's schedule invokes the latter.
+// The example function is both ingest and the sweeper here.
 func TestLibrary(t *testing.T) {
 	t.Parallel()
 	reminders, orders, retries := createQueue(t, "reminders", nil), createQueue(t, "orders.fifo", nil), createQueue(t, "retries", nil)
@@ -37,6 +37,11 @@ func TestLibrary(t *testing.T) {
 	message := func(event, id string, amount int) layover.Message {
 		return layover.Message{Payload: map[string]any{"event": event, "order_id": id, "amount": amount}}
 	}
+
+	invoke(t, d.Name+"-sweeper", []byte("{}")) // rather than wait for its schedule's first minute
+
+	// It has the stack to itself: the parallel tests below start when it is done.
+	t.Run("the command line", func(t *testing.T) { testDeferredCLI(t, d, client, reminders) })
 
 	t.Run("the handler takes releases in place of the output queue", func(t *testing.T) {
 		t.Parallel()

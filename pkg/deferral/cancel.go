@@ -16,11 +16,21 @@ func closeWait(w *join.Wait, now time.Time, reason string) {
 
 // Reschedule sends a message that is not locked to its queue at a time, in place of whatever it was waiting for.
 func (c *Client) Reschedule(ctx context.Context, seq Sequence, at time.Time) error {
-	w, err := c.cfg.Engine.Amend(ctx, seq.ref(), func(w *join.Wait, now time.Time) (err error) {
-		w.Held, w.OnTimeout = true, join.OnTimeoutRelease
-		w.Deadline, err = sendTime(at, now)
-		return errors.Join(err, unlocked(w, now))
+	at, err := sendTime(at, c.cfg.Now())
+	if err != nil {
+		return refusal(seq, join.Wait{}, err)
+	}
+	tried := false
+	w, err := c.cfg.Engine.Amend(ctx, seq.ref(), func(w *join.Wait, now time.Time) error {
+		err := unlocked(w, now)
+		w.Held, w.OnTimeout, w.Deadline, tried = true, join.OnTimeoutRelease, at, tried || err == nil
+		return err
 	})
+	// If the write's reply was lost and the message has moved on since, the write seems to have lost a race.
+	_, decided := errors.AsType[join.NotWaitingError](err)
+	if tried && (decided || errors.Is(err, ErrLocked)) && w.Held && w.OnTimeout == join.OnTimeoutRelease && w.Deadline.Sub(at).Abs() < time.Millisecond {
+		return nil
+	}
 	return refusal(seq, w, err)
 }
 

@@ -1,10 +1,12 @@
 package deferral_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"github.com/layover/layover/pkg/join"
 	"github.com/layover/layover/pkg/memory"
 	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/store"
 )
 
 var errCrash = errors.New("crashed")
@@ -119,6 +122,41 @@ func TestACrashInFeedingBackLosesNothing(t *testing.T) {
 		}
 		same(t, r.numbers(deferral.Filter{ID: "order"}, 10), []deferral.Sequence{seq})
 	})
+}
+
+// The SDK repeats a write whose reply was lost. By then the item may have changed again.
+func TestAWriteThatIsRepeatedLateIsNoRefusal(t *testing.T) {
+	r := newRig(t, inMemory())
+	repeating := func(between func()) *deferral.Client {
+		var once sync.Once
+		client, _ := r.connect(lateRepeat{r.table, func() { once.Do(between) }})
+		return client
+	}
+	seq := r.put("x", deferral.Options{})
+	r.ok(repeating(func() { r.lock(seq) }).Reschedule(r.ctx, seq, r.now().Add(time.Hour)))
+	r.pass(deferral.DefaultLock)
+	r.ok(repeating(func() { r.sweepAfter(0) }).Reschedule(r.ctx, seq, r.now()))
+	r.take(r.source, 1)
+
+	d := r.delivery("x")
+	seq, err := r.Defer(r.ctx, d, deferral.Options{})
+	r.ok(err)
+	// A duplicate with a longer expiry rewrites the wait, to keep it longer.
+	got, err := repeating(func() { _, _ = r.Defer(r.ctx, d, deferral.Options{Expiry: 99 * day}) }).Receive(r.ctx, seq)
+	r.ok(err)
+	same(t, got[0].Receives, 1)
+}
+
+type lateRepeat struct {
+	store.Store
+	between func()
+}
+
+func (s lateRepeat) Swap(ctx context.Context, item store.Item, old store.Token) (store.Item, error) {
+	if _, err := s.Store.Swap(ctx, item, old); err == nil && !item.Due.IsZero() {
+		s.between()
+	}
+	return s.Store.Swap(ctx, item, old)
 }
 
 func TestANumberThatIsTakenIsDrawnAgain(t *testing.T) {

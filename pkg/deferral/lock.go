@@ -104,6 +104,9 @@ var errOverdue = errors.New("it is past its time")
 func (c *Client) receive(ctx context.Context, seq Sequence) (Message, error) {
 	lock, settled := Lock{seq, store.NewToken()}, false
 	take := func(w *join.Wait, now time.Time) error {
+		if w.Holder == lock.holder {
+			return nil // The reply to an earlier try was lost.
+		}
 		n, err := noteOf(w)
 		if err = errors.Join(err, unlocked(w, now)); err != nil {
 			return err
