@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os/signal"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -76,7 +78,10 @@ while this runs, and visible again after.`,
 		}
 		add, done := out.progress("Reading dead letters", -1)
 		r.Progress = add
-		result, err := r.Redrive(cmd.Context())
+		// Ended by a supervisor too, it first makes the letters that it has hidden visible.
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		result, err := r.Redrive(ctx)
 		done()
 		if err != nil {
 			err = unfinished(err, "nothing is lost, so run it again")
@@ -112,8 +117,8 @@ func (d deployment) aim(ctx context.Context, r *operate.Redriving, from, to stri
 	if err == nil && to != "" {
 		r.Fallback, err = pick("--to", to, d.Sources)
 	}
-	if err == nil {
-		r.Started, err = deployed.Now(ctx, d.Stack)
+	if r.Started = time.Now(); err == nil && !r.DryRun {
+		r.Started, err = deployed.Cutoff(ctx, d.Stack)
 	}
 	return err
 }

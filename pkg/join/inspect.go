@@ -162,7 +162,7 @@ func (e *Engine) OpenWaits(ctx context.Context, progress func(n int)) ([]OpenWai
 // that never part those of one due time. It reads the due index, which may be a moment behind, and
 // never the table. Its reads start small and grow, so a caller that stops early pays little.
 func (e *Engine) OpenWaitsFrom(ctx context.Context, from time.Time) iter.Seq2[[]OpenWait, error] {
-	const firstLimit, lastLimit = 4, 4096
+	const firstLimit, lastLimit = 8, 4096
 	return func(yield func([]OpenWait, error) bool) {
 		var shards [Shards]shardReader
 		for i := range shards {

@@ -179,7 +179,10 @@ func (g *graph) walk(ctx context.Context, roots []join.Ref) error {
 // openWaits ends at an error: without the index, the walk is only slower.
 func (g *graph) openWaits(ctx context.Context) iter.Seq[join.Ref] {
 	return func(yield func(join.Ref) bool) {
-		for batch := range g.Engine.OpenWaitsFrom(ctx, time.Time{}) {
+		for batch, err := range g.Engine.OpenWaitsFrom(ctx, time.Time{}) {
+			if err != nil {
+				return
+			}
 			for _, w := range batch {
 				if !yield(w.Ref) {
 					return

@@ -94,16 +94,16 @@ func (r Redriving) open(ctx context.Context, d Received) (l Letter, taken bool, 
 	return l, false, nil
 }
 
-// route returns where a letter goes back in. Layover's own go to ingest, which knows them. Any other
-// goes back where it was: it may be a release that a consumer failed at, which must not be joined again.
+// route returns where a letter goes back in. One that SQS moved goes back where it was: it may be a
+// release that a consumer failed at, which must not be joined again. Layover's own go to ingest.
 func (r Redriving) route(l Letter, d Received) (string, error) {
 	switch origin := Named(r.Origins, d.Origin); {
-	case l.Outcome != GivenUp:
-		return r.Inbound, nil
 	case origin != "":
 		return origin, nil
 	case d.Origin != "":
 		return "", errForeign
+	case l.Outcome != GivenUp:
+		return r.Inbound, nil
 	case r.Fallback == "":
 		return "", ErrNoOrigin
 	}

@@ -89,7 +89,7 @@ func TestAPageCostsTheSameHoweverManyWait(t *testing.T) {
 		w.table.reads.Store(0)
 		w.table.entries.Store(0)
 		_, q.After = w.list(q)
-		if reads, entries := w.table.reads.Load(), w.table.entries.Load(); reads > 300 || entries > 700 {
+		if reads, entries := w.table.reads.Load(), w.table.entries.Load(); reads > 300 || entries > 1400 {
 			t.Errorf("page %d of 10,000 waits took %d reads and %d entries of the index", page, reads, entries)
 		}
 	}

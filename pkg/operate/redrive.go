@@ -141,7 +141,7 @@ func (p *pass) feed(ctx context.Context, batch []Received) error {
 	parallel.Each(len(batch), len(batch), func(i int) { letters[i], copies[i] = p.prepare(ctx, batch[i]) })
 	var err error
 	if !p.DryRun {
-		sendAll(ctx, p.Queues, copies)
+		sendAll(ctx, p.Queues, p.Blobs, copies)
 		err = p.remove(ctx, batch, copies)
 	}
 	p.mu.Lock()

@@ -121,15 +121,15 @@ func TestAFailedMessageGoesBackWhereItWas(t *testing.T) {
 	w.queues.Drain("in.fifo")
 	w.fail("failed.fifo", "in.fifo", inOrder...)
 	w.fail("failed", "out", release)
-	w.fail("failed", "another-application", "theirs")
+	w.fail("failed", "another-stack", "theirs", `{"outcome":"expired","id":"A","layover":{"format":1}}`)
 	w.fail("failed", "", "by hand")
 
 	result := w.redrive(operate.Filter{})
-	equal(t, "redriven, unmatched and failed", []int{result.Redriven, result.Unmatched, result.Failed}, []int{36, 1, 1})
+	equal(t, "redriven, unmatched and failed", []int{result.Redriven, result.Unmatched, result.Failed}, []int{36, 2, 1})
 	equal(t, "the FIFO source", bodies(w.queues.Peek("in.fifo")), inOrder)
 	equal(t, "its group and attribute", fmt.Sprint(w.queues.Peek("in.fifo")[0].Group, w.queues.Peek("in.fifo")[0].Attributes["a"].String), "gb")
 	equal(t, "the destination", bodies(w.queues.Peek("out")), []string{release})
-	w.wantVisible("failed", 2)
+	w.wantVisible("failed", 3)
 
 	r := w.redriving(operate.Filter{})
 	r.Fallback = "in"

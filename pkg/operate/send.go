@@ -79,7 +79,7 @@ type outgoing struct {
 }
 
 // sendAll sends those messages that have no error yet, and sets the error of each that fails.
-func sendAll(ctx context.Context, sender queue.Sender, all []outgoing) {
+func sendAll(ctx context.Context, sender queue.Sender, blobs blob.Store, all []outgoing) {
 	places := map[string][]int{}
 	for i, m := range all {
 		if m.err == nil {
@@ -91,7 +91,7 @@ func sendAll(ctx context.Context, sender queue.Sender, all []outgoing) {
 		for n, i := range indexes {
 			messages[n] = all[i].Message
 		}
-		for n, err := range queue.Send(ctx, sender, to, messages) {
+		for n, err := range queue.SendWhole(ctx, sender, blobs, to, messages) {
 			all[indexes[n]].err = err
 		}
 	}
@@ -124,7 +124,7 @@ func (r *sendRun) send(ctx context.Context, chunk []messagefile.Entry) error {
 		return err
 	}
 	if !r.DryRun {
-		sendAll(ctx, r.Queues, all)
+		sendAll(ctx, r.Queues, r.Blobs, all)
 	}
 	for i, m := range all {
 		switch {

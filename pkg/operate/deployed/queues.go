@@ -58,18 +58,22 @@ func FailedQueue(ctx context.Context, s *stack.Stack, source string) (string, er
 	return s.Queues().URL(ctx, policy.Target)
 }
 
-// Now returns the time by SQS's clock, which stamps the messages. It is this machine's if that
-// agrees with the date on a reply, which is cut to the second and may be a second old.
-func Now(ctx context.Context, s *stack.Stack) (time.Time, error) {
+// Cutoff returns a time that parts the messages on a queue from any that are sent once it returns,
+// however wrong this machine's clock is. It may wait for up to two seconds.
+func Cutoff(ctx context.Context, s *stack.Stack) (time.Time, error) {
 	out, err := redrivePolicy(ctx, s, s.DeadLetters)
 	if err != nil {
 		return time.Time{}, err
 	}
-	now := time.Now()
-	if date, ok := awsmiddleware.GetServerTime(out.ResultMetadata); ok && (now.Before(date) || now.Sub(date) > 2*time.Second) {
-		return date, nil
+	date, ok := awsmiddleware.GetServerTime(out.ResultMetadata)
+	if !ok {
+		return time.Now(), nil
 	}
-	return now, nil
+	// SQS's clock, which stamps the messages, is past the date of its reply: that is cut to the
+	// second, and may be a second old. Our own clock is only a guess at how far past.
+	past := min(max(time.Since(date), 0), 2*time.Second)
+	time.Sleep(past)
+	return date.Add(past), nil
 }
 
 const policyName = string(types.QueueAttributeNameRedrivePolicy)
