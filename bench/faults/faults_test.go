@@ -27,6 +27,11 @@ var (
 
 const seeds = 300
 
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000) // A seed's heap is tiny, so by default the collector would hardly rest.
+	m.Run()
+}
+
 func run(t *testing.T, s Simulation) (report Report) {
 	synctest.Test(t, func(*testing.T) { report = s.Run() })
 	return report
@@ -113,8 +118,6 @@ func TestSoak(t *testing.T) {
 	if !*soak {
 		t.Skip("needs -soak")
 	}
-	// A seed's heap is tiny, so by default the collector would hardly rest.
-	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	const enoughFailures = 20
 	var sum totals
 	var next atomic.Uint64

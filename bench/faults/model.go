@@ -68,7 +68,7 @@ func newModel(w *world) *model {
 // moment says when a message did something for a need.
 type moment func(provider *message, n need) time.Duration
 
-func (p *message) meetsOnceStored(n need) bool { return p.storeOnly || n.Until == "stored" }
+func (msg *message) meetsOnceStored(n need) bool { return msg.storeOnly || n.Until == "stored" }
 
 // mayMeet is the earliest that a message can have met a need.
 func mayMeet(p *message, n need) time.Duration {
