@@ -63,14 +63,16 @@ dist: ## Build release archives of the CLI under dist
 test: ## Run every test that needs only Go and Python
 	$(MAKE) -j2 test-unit test-emulator
 
+# These run beside the emulator's tests, which mostly wait, but whose calls time out if it is starved.
 test-unit: ## Run the Go-only tests, with the race detector
-	CGO_ENABLED=1 go test -race -vet=off ./...
+	CGO_ENABLED=1 nice -n 19 go test -race -vet=off ./...
 
 # The packages that have tests behind the emulator tag.
 EMULATOR_TESTS = $(sort $(patsubst %/,./%,$(dir $(shell grep -rl --include='*_test.go' '^//go:build emulator' $(patsubst %/,%,$(wildcard */))))))
 
+# Each package gets an emulator of its own: one Python process cannot serve them all in time.
 test-emulator: sam ## Run the contract suites and deployed stacks, on MiniStack or at AWS_ENDPOINT_URL
-	$(LAUNCH) run -- go test -tags emulator -vet=off -count=1 -p 4 -parallel 16 -timeout 12m $(TEST_FLAGS) $(EMULATOR_TESTS)
+	go test -exec 'go run github.com/layover/layover/localstack/launch run --' -tags emulator -vet=off -count=1 -p 2 -parallel 16 -timeout 12m $(TEST_FLAGS) $(EMULATOR_TESTS)
 
 test-localstack: export PYTHON ?= $(firstword $(wildcard $(addsuffix /bin/python3,$(shell pyenv prefix 3.13 2>/dev/null))) python3)
 test-localstack: ## Run the queue, blob and mover tests on LocalStack's own SQS and S3 (needs Python 3.12)
