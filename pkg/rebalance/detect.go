@@ -33,7 +33,7 @@ func (g *group) detect(at time.Time, readings []*queue.Depth) Decision {
 		status := &d.Queues[i]
 		status.Queue = queue.Name(g.Queues[i])
 		if readings[i] == nil {
-			*t = track{Barred: now + SampleEvery.Seconds()}
+			*t = track{Barred: max(t.Barred, now+SampleEvery.Seconds())}
 			continue
 		}
 		if wasSilent := t.Silent > 0; !t.observe(now, elapsed, *readings[i]) {

@@ -106,10 +106,14 @@ func (g *group) sources(now seconds, d *Decision) (sources []vessel) {
 		if !t.hot() {
 			limit = min(limit, t.Gift)
 		}
-		if !t.busy() || limit == 0 || t.clogged(now) || math.IsInf(t.fastest, 1) {
+		if !t.busy() || limit == 0 || t.clogged(now, g.Lag.horizon()) || math.IsInf(t.fastest, 1) {
 			continue
 		}
-		v := vessel{i, t.left(t.fastest, g.Lag.Most), t.fastest, float64(limit)}
+		lag := g.Lag.Most
+		if !t.hot() {
+			lag += leastGain // a message that has moved once needs a better reason to move again
+		}
+		v := vessel{i, t.left(t.fastest, lag), t.fastest, float64(limit)}
 		d.Queues[i].Wait = min(v.wait(), longestWait)
 		sources = append(sources, v)
 	}

@@ -63,6 +63,8 @@ type mark struct {
 	Slack seconds
 	Total int
 	Net   int
+	// Begun is the batch that the consumer may already have all but finished.
+	Begun int
 }
 
 func total(d queue.Depth) int { return d.Visible + d.InFlight + d.Delayed }
@@ -85,6 +87,12 @@ func (t *track) drained() float64 {
 }
 
 func (t *track) noise() float64 { return readingError * float64(t.Old.Total+total(t.depth)) }
+
+func (t *track) surelyDrained() float64 { return max(t.drained()-t.noise()-float64(t.Old.Begun), 0) }
+
+func (t *track) mark(at seconds) mark {
+	return mark{At: at, Total: total(t.depth), Net: t.Net, Begun: min(t.depth.InFlight, queue.MaxBatch)}
+}
 
 // observe takes a settled reading, made elapsed after the last. It reports whether the queue is busy.
 func (t *track) observe(now, elapsed seconds, d queue.Depth) bool {
@@ -122,7 +130,7 @@ func (t *track) observe(now, elapsed seconds, d queue.Depth) bool {
 
 // measure bounds the rate of a queue that has been busy since the old mark.
 func (t *track) measure(now seconds) {
-	here := mark{At: now, Total: total(t.depth), Net: t.Net}
+	here := t.mark(now)
 	// Once most of a backlog has gone, the error of the old reading would swamp what is left.
 	if t.Old.At == 0 || t.noise() > queue.MaxBatch && here.Total < t.Old.Total/4 {
 		t.Old, t.New = here, here
@@ -130,7 +138,7 @@ func (t *track) measure(now seconds) {
 	if elapsed := now - t.Old.At; elapsed > t.Old.Slack {
 		// A further batch may be all but finished.
 		t.fastest = (max(t.drained(), 0) + t.noise() + queue.MaxBatch) / (elapsed - t.Old.Slack)
-		t.Rate = clamp(t.Rate, max(t.drained()-t.noise(), 0)/elapsed, t.fastest)
+		t.Rate = clamp(t.Rate, t.surelyDrained()/elapsed, t.fastest)
 	}
 	if t.stalled() {
 		t.Rate, t.fastest = 0, standstill
@@ -144,7 +152,7 @@ func (t *track) measure(now seconds) {
 // How soon its gift went is a lower bound on its rate, so each gift that goes early makes the next larger.
 func (t *track) ranDry(now seconds, wasSilent bool) {
 	if elapsed := now - t.Old.At; t.Old.At != 0 && elapsed > 0 {
-		t.Rate = max(t.Rate, (t.drained()-t.noise())/elapsed)
+		t.Rate = max(t.Rate, t.surelyDrained()/elapsed)
 	}
 	if t.Rate == 0 && wasSilent && t.Taken {
 		t.Barred = now + barTime // only the mover emptied it
@@ -160,8 +168,8 @@ func (t *track) ranDry(now seconds, wasSilent bool) {
 
 // clogged reports whether a gift has lately made the queue grow. Costly messages do that: the
 // ordinary ones pile up behind them, and go quickly once they are through.
-func (t *track) clogged(now seconds) bool {
-	return t.Gift > 0 && !t.hot() && t.depth.InFlight > 0 && t.drained() < -queue.MaxBatch && now < t.Since+2*rateWindow
+func (t *track) clogged(now, horizon seconds) bool {
+	return t.Gift > 0 && !t.hot() && t.depth.InFlight > 0 && t.drained() < -queue.MaxBatch && now < t.Since+horizon+1.5*rateWindow
 }
 
 // left is the backlog now, if the reading is lag old and the queue drains at rate.
@@ -175,7 +183,8 @@ func (t *track) feed(now seconds, lag staleness) {
 		return
 	}
 	t.Hidden = t.depth.InFlight + t.depth.Delayed
-	t.Old = mark{At: now + lag.Least, Slack: lag.Most - lag.Least, Total: total(t.depth), Net: t.Net}
+	t.Old = t.mark(now + lag.Least)
+	t.Old.Slack = lag.Most - lag.Least
 	if t.busy() {
 		t.Old.Total -= t.backlog
 	}

@@ -19,10 +19,14 @@ func (c Chart) extent() (seconds float64, backlog int) {
 	return seconds, backlog
 }
 
-// at returns the backlog at a time. A curve stays where it ended.
-func at(curve []Point, seconds float64) int {
+// at returns the backlog at a time. A curve is straight between its points, and stays where it ended.
+func at(curve []Point, seconds float64) float64 {
 	i, _ := slices.BinarySearchFunc(curve, seconds, func(p Point, t float64) int { return cmp.Compare(p.Seconds, t) })
-	return curve[min(i, len(curve)-1)].Backlog
+	before, after := curve[max(i-1, 0)], curve[min(i, len(curve)-1)]
+	if before == after {
+		return float64(after.Backlog)
+	}
+	return float64(before.Backlog) + float64(after.Backlog-before.Backlog)*(seconds-before.Seconds)/(after.Seconds-before.Seconds)
 }
 
 // Text returns the chart as lines for a terminal.
@@ -30,7 +34,7 @@ func (c Chart) Text() []string {
 	const columns, rows = 64, 12
 	seconds, backlog := c.extent()
 	height := func(curve []Point, column int) int {
-		return int(math.Round(rows * float64(at(curve, seconds*float64(column)/columns)) / float64(backlog)))
+		return int(math.Round(rows * at(curve, seconds*float64(column)/columns) / float64(backlog)))
 	}
 	lines := []string{"Messages waiting: █ with rebalancing, ░ without"}
 	for row := rows; row > 0; row-- {

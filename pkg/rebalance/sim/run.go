@@ -91,18 +91,27 @@ func (s Scenario) Rebalanced(ctx context.Context) (Outcome, error) {
 }
 
 // Unaided runs the scenario with no rebalancing. A long run takes longer steps, up to 20,000 of them.
+// One that would see more than unaidedTraffic is stopped there, and its end is worked out.
 func (s Scenario) Unaided() Outcome {
+	const unaidedTraffic = 1e8
 	limit, slowest := s.Duration, s.slowest()
 	if limit == 0 {
 		if limit = 3600 + 2*slowest; math.IsInf(limit, 1) {
 			limit = 120 + 3*s.length() // long enough to draw
 		}
+		limit = min(limit, unaidedTraffic/s.arrivals())
 		s.Step = max(s.Step, min(slowest, limit)/20_000)
 	}
 	w := newWorld(s, limit, func() {})
 	w.advance(s.WarmUp + limit + 2*s.Step)
-	if s.Duration == 0 && math.IsInf(slowest, 1) {
-		w.outcome.Drain = slowest
+	switch o := &w.outcome; {
+	case s.Duration > 0:
+	case math.IsInf(slowest, 1):
+		o.Drain = slowest
+	case math.IsInf(o.Drain, 1) && slowest > limit:
+		o.Waiting += float64(o.Curve[len(o.Curve)-1].Backlog) * (slowest - limit) / 2
+		o.Traffic += int(s.arrivals() * (slowest - limit))
+		o.Drain, o.Curve = slowest, append(o.Curve, Point{slowest, 0})
 	}
 	return w.outcome
 }

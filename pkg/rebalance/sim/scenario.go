@@ -145,9 +145,8 @@ func Parse(name string, src []byte) (Scenario, error) {
 func (s Scenario) check() error {
 	queues := s.each()
 	var backlog int
-	var arrivals float64
 	for _, q := range queues {
-		backlog, arrivals = backlog+q.Backlog, arrivals+q.Arrivals
+		backlog += q.Backlog
 	}
 	ideal, _ := s.Ideal()
 	switch {
@@ -161,10 +160,17 @@ func (s Scenario) check() error {
 		return errors.New("the consumers together do not outpace the arrivals, so no rebalancing can drain this; set duration to watch it anyway")
 	case s.Duration == 0 && ideal > maxSeconds/2:
 		return fmt.Errorf("this needs %.0f s at best, and the limit is %d s; set duration to watch the start", ideal, maxSeconds/2)
-	case arrivals*(s.WarmUp+s.length()) > maxTraffic:
+	case s.arrivals()*(s.WarmUp+s.length()) > maxTraffic:
 		return fmt.Errorf("over %.0f messages would arrive; scale the rates down or set a shorter duration", maxTraffic)
 	}
 	return nil
+}
+
+func (s Scenario) arrivals() (rate float64) {
+	for _, q := range s.Queues {
+		rate += float64(q.Count) * q.Arrivals
+	}
+	return rate
 }
 
 // length is how long the scenario runs at best.

@@ -27,6 +27,21 @@ func TestTheModelAgreesWithArithmetic(t *testing.T) {
 	}
 }
 
+func TestAVeryLongUnaidedRunIsWorkedOut(t *testing.T) {
+	s := New(Queues{Rate: 0.5, Backlog: 1_000_000}, Queues{Rate: 100_000, Arrivals: 50_000})
+	if o := s.Unaided(); o.Drain != 2e6 {
+		t.Error(o.Drain)
+	}
+}
+
+func TestAnOverloadStartsWithTheLanding(t *testing.T) {
+	s := New(Queues{Rate: 10, Arrivals: 110}, Queues{Rate: 200})
+	s.Duration = 100
+	if curve := s.Unaided().Curve; math.Abs(at(curve, 100)/10_000-1) > 0.03 {
+		t.Error(at(curve, 100))
+	}
+}
+
 func TestCallsTakeTimeAndOverlap(t *testing.T) {
 	w := newWorld(New(usual(2, 100, 0)), 1, func() {})
 	w.Each(10, 4, func(int) { _, _ = w.Depth(t.Context(), "0") })
@@ -90,7 +105,7 @@ func FuzzParse(f *testing.F) {
 
 func TestTheChartShowsBothCurves(t *testing.T) {
 	chart := Chart{With: []Point{{0, 12}, {15, 12}, {16, 0}}, Without: []Point{{0, 12}, {31, 12}, {64, 0}}}
-	if got, want := chart.Text()[1], "       12 │"+strings.Repeat("█", 16)+strings.Repeat("░", 16); got != want {
+	if got, want := chart.Text()[1], "       12 │"+strings.Repeat("█", 16)+strings.Repeat("░", 17); got != want {
 		t.Errorf("%q, want %q", got, want)
 	}
 	var svg struct {

@@ -74,7 +74,7 @@ func (w *World) step(seconds float64) int { return int(seconds/w.Step + 1e-6) }
 func (w *World) advance(to float64) {
 	for last := w.step(to); w.steps < last && !w.over; {
 		at := float64(w.steps) * w.Step
-		if w.steps%max(w.step(60), 1) == 0 {
+		if w.steps%max(w.step(60), 1) == 0 || w.steps == w.landing {
 			w.setArrivals(at)
 		}
 		w.delayed = slices.DeleteFunc(w.delayed, func(p parcel) bool {
@@ -120,6 +120,9 @@ func (w *World) land() {
 func (w *World) setArrivals(at float64) {
 	for _, l := range w.lines {
 		factor := math.Exp(w.MinuteNoise*w.traffic.NormFloat64() - w.MinuteNoise*w.MinuteNoise/2)
+		if w.steps < w.landing && l.Arrivals >= l.Rate {
+			factor = 0 // the warm-up is quiet, so an overload starts with the landing
+		}
 		l.arrivals = newPoisson(l.Arrivals * w.tide(at) * factor * w.Step)
 	}
 }
