@@ -53,8 +53,8 @@ func (r *run) admit(ctx context.Context, arrivals []*arrival) {
 	for _, a := range arrivals {
 		a.received = r.arrival()
 	}
-	for chunk := range slices.Chunk(arrivals, width) {
-		parallel.Each(len(chunk), width, func(i int) {
+	for chunk := range slices.Chunk(arrivals, waveSize) {
+		parallel.Each(len(chunk), r.width, func(i int) {
 			a := chunk[i]
 			if err := r.put(ctx, a); errors.Is(err, ErrConflict) && a.reject != nil {
 				a.reject(err.Error())

@@ -48,7 +48,7 @@ func (r *run) reprieve(ctx context.Context, v *visit, now time.Time) (time.Time,
 		return time.Time{}, err
 	}
 	parents := make([][]Wait, len(missing))
-	err = parallel.Try(len(missing), width, func(i int) (err error) {
+	err = parallel.Try(len(missing), r.width, func(i int) (err error) {
 		parents[i], err = r.openParents(ctx, &v.wait, v.survey.needs[missing[i]], v.survey.matches[missing[i]])
 		return err
 	})
@@ -73,7 +73,7 @@ func (r *run) openParents(ctx context.Context, w *Wait, need rules.Need, have []
 		return nil, err
 	}
 	waits := make([]Wait, min(len(refs), maxCandidates))
-	err = parallel.Try(len(waits), width, func(i int) (err error) {
+	err = parallel.Try(len(waits), r.width, func(i int) (err error) {
 		waits[i], err = r.Wait(ctx, refs[i])
 		return err
 	})
@@ -164,7 +164,7 @@ func (r *run) climb(ctx context.Context, from link, now time.Time) (next link, s
 // so one that loses a race is dropped.
 func (r *run) leaveShortcuts(ctx context.Context, path []link) error {
 	top, at := path[len(path)-1], toMillis(r.now())
-	return parallel.Try((len(path)-2)/shortcutEvery, width, func(i int) error {
+	return parallel.Try((len(path)-2)/shortcutEvery, r.width, func(i int) error {
 		l := path[1+i*shortcutEvery]
 		w := l.wait
 		w.ahead = &shortcut{To: top.wait.Ref, Hops: top.hops - l.hops, At: at}

@@ -36,7 +36,7 @@ func (r *run) gather(ctx context.Context, p *parcel) error {
 		}
 	}
 	sets := make([][]*record, len(s.needs))
-	err := parallel.Try(len(s.needs), width, func(i int) (err error) {
+	err := parallel.Try(len(s.needs), r.width, func(i int) (err error) {
 		_, missing := slices.BinarySearch(v.wait.missing, i)
 		switch need := s.needs[i]; {
 		case missing && need.Count == 0:
@@ -81,7 +81,7 @@ func (r *run) records(ctx context.Context, matches []match) ([]*record, error) {
 	if len(wanted) > fewKeys {
 		err = r.scanRecords(ctx, matches[0].Ref, wanted, records)
 	} else if len(wanted) > 0 {
-		err = parallel.Try(len(matches), width, func(i int) (err error) {
+		err = parallel.Try(len(matches), r.width, func(i int) (err error) {
 			if records[i] == nil {
 				records[i], err = r.record(ctx, matches[i].Ref)
 			}
@@ -155,7 +155,7 @@ func (r *run) compose(ctx context.Context, p *parcel) error {
 	}
 
 	needs := make([]Part, len(p.joined))
-	err = parallel.Try(len(needs), fetchWidth(p.joined), func(i int) error {
+	err = parallel.Try(len(needs), r.fetchWidth(p.joined), func(i int) error {
 		message, err := r.open(ctx, p.joined[i])
 		if err == nil {
 			needs[i] = partOf(p.joined[i], message)
@@ -171,9 +171,9 @@ func (r *run) compose(ctx context.Context, p *parcel) error {
 }
 
 // fetchWidth is one unless opening the records means waiting for S3.
-func fetchWidth(records []*record) int {
+func (e *Engine) fetchWidth(records []*record) int {
 	if slices.ContainsFunc(records, func(rec *record) bool { return rec.Blob != nil }) {
-		return width
+		return e.width
 	}
 	return 1
 }

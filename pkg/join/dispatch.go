@@ -44,7 +44,7 @@ func (r *run) dispatch(ctx context.Context) {
 	for len(r.parcels) > 0 {
 		parcels := r.parcels
 		r.parcels = nil
-		parallel.Each(len(parcels), width, func(i int) {
+		parallel.Each(len(parcels), r.width, func(i int) {
 			if p := parcels[i]; p.claim != nil {
 				p.err = r.gather(ctx, p)
 			}
@@ -57,7 +57,7 @@ func (r *run) dispatch(ctx context.Context) {
 			}
 			load := parcels[:n]
 			r.send(ctx, load)
-			parallel.Each(n, width, func(i int) { r.fail(load[i].from, r.finish(ctx, load[i])) })
+			parallel.Each(n, r.width, func(i int) { r.fail(load[i].from, r.finish(ctx, load[i])) })
 			clear(load)
 			parcels = parcels[n:]
 		}
@@ -71,7 +71,7 @@ func (r *run) send(ctx context.Context, parcels []*parcel) {
 		ctx, cancel = context.WithDeadline(ctx, r.sendBy)
 		defer cancel()
 	}
-	parallel.Each(len(parcels), width, func(i int) {
+	parallel.Each(len(parcels), r.width, func(i int) {
 		if p := parcels[i]; p.err == nil {
 			p.err = r.wrap(ctx, p)
 		}
@@ -96,7 +96,7 @@ func (r *run) send(ctx context.Context, parcels []*parcel) {
 		}
 		groups[i] = append(groups[i], p)
 	}
-	parallel.Each(len(groups), width, func(i int) {
+	parallel.Each(len(groups), r.width, func(i int) {
 		group := groups[i]
 		if p := group[0]; p.handler != nil {
 			handler, outcome := p.handler, p.outcome

@@ -57,11 +57,15 @@ type Config struct {
 	Attempts int
 	// AlwaysJoined overrides `output: original`, for programs that show outcomes.
 	AlwaysJoined bool
+	// Serial makes one call at a time. In memory that is quicker, and gives the same order on every run.
+	Serial bool
 }
 
 // Engine joins messages. It is safe for concurrent use, and any number may share a store.
 type Engine struct {
-	cfg         Config
+	cfg Config
+	// width is how many calls of one kind are in flight at once.
+	width       int
 	lastArrival atomic.Int64
 }
 
@@ -81,7 +85,11 @@ func New(cfg Config) (*Engine, error) {
 		cfg.Observe = func(Event) {}
 	}
 	cfg.Attempts = cmp.Or(cfg.Attempts, DefaultAttempts)
-	return &Engine{cfg: cfg}, nil
+	e := &Engine{cfg: cfg, width: 2 * waveSize} // A wave's own items, and as many wakes.
+	if cfg.Serial {
+		e.width = 1
+	}
+	return e, nil
 }
 
 func noDestination(name string) error {

@@ -34,7 +34,7 @@ func (e *Engine) takeIn(ctx context.Context, batch []queue.Delivery, importing b
 	rounds := rounds(batch)
 	for n, round := range rounds {
 		read := make([][]*arrival, len(round))
-		parallel.Each(len(round), width, func(i int) {
+		parallel.Each(len(round), e.width, func(i int) {
 			from := origins{&results[round[i]]}
 			if failed[groupOf(&batch[round[i]])] {
 				r.fail(from, errEarlierFailed)

@@ -132,7 +132,7 @@ func (e *Engine) Standings(ctx context.Context, w Wait) ([]Standing, error) {
 		return nil, err
 	}
 	standings := make([]Standing, len(needs))
-	return standings, parallel.Try(len(needs), width, func(i int) (err error) {
+	return standings, parallel.Try(len(needs), e.width, func(i int) (err error) {
 		standings[i], err = e.Standing(ctx, w, needs[i])
 		return err
 	})

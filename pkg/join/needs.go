@@ -166,7 +166,7 @@ func (s *survey) met(position int) bool { return meets(s.at(position), s.matches
 
 // read reads n needs from a position on, wrapping round, but for those already found to be met.
 func (s *survey) read(ctx context.Context, e *Engine, l lookup, from, n int) error {
-	return parallel.Try(n, width, func(i int) (err error) {
+	return parallel.Try(n, e.width, func(i int) (err error) {
 		if position := (from + i) % len(s.needs); !s.met(position) {
 			s.matches[s.order[position]], err = e.find(ctx, s.at(position), l)
 		}

@@ -159,7 +159,7 @@ func (e *Engine) prolong(ctx context.Context, w Wait, until time.Time) (Wait, er
 // list writes listings that last until a time, or as long as they already did. Each gets a new
 // token, so that a late [Engine.unlist] leaves it alone.
 func (e *Engine) list(ctx context.Context, listings []store.Key, until time.Time) error {
-	return parallel.Try(len(listings), width, func(i int) error {
+	return parallel.Try(len(listings), e.width, func(i int) error {
 		item := store.Item{Key: listings[i], Token: store.NewToken(), Data: []byte{format}, Expires: until}
 		for {
 			stored, err := e.cfg.Store.Create(ctx, item, e.now())
@@ -180,7 +180,7 @@ func (e *Engine) list(ctx context.Context, listings []store.Key, until time.Time
 // A listing is read before the wait, and a reopening writes them the other way round, so an open
 // wait never loses one.
 func (e *Engine) unlist(ctx context.Context, ref Ref, listings []store.Key) {
-	parallel.Each(len(listings), width, func(i int) {
+	parallel.Each(len(listings), e.width, func(i int) {
 		item, err := e.cfg.Store.Get(ctx, listings[i])
 		if err != nil || item.Token == 0 {
 			return

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// width is how many calls of one kind are in flight at once.
-	width = 128
+	// waveSize is how many messages or due items a wave takes.
+	waveSize = 128
 	// defaultBudget stands in for the deadline of a context that has none.
 	defaultBudget = time.Minute
 	// clockSkew keeps a lease alive on the clocks of other hosts.
@@ -93,7 +93,7 @@ func (r *run) firstVisit(ref Ref) bool {
 // wave does n pieces of the caller's work beside the queued wakes, then sends what they claimed.
 func (r *run) wave(ctx context.Context, n int, work func(i int)) {
 	wakes := byPage(r.takeWakes())
-	parallel.Each(n+len(wakes), 2*width, func(i int) {
+	parallel.Each(n+len(wakes), r.width, func(i int) {
 		if i < n {
 			work(i)
 		} else {
@@ -116,5 +116,5 @@ func (r *run) drain(ctx context.Context) {
 	r.wakeUntil(ctx, r.stop)
 	left := r.wakes
 	r.wakes, r.unstarted = nil, nil
-	parallel.Each(len(left), width, func(i int) { r.handOver(ctx, left[i]) })
+	parallel.Each(len(left), r.width, func(i int) { r.handOver(ctx, left[i]) })
 }

@@ -39,7 +39,7 @@ func (e *Engine) DueShards(ctx context.Context) ([]int, error) {
 // It reads nothing that is not due. What it fails at or has no time for stays due.
 func (e *Engine) Sweep(ctx context.Context, shard int) error {
 	r, start := e.newSweep(ctx), e.now()
-	span := store.DueRange{Shard: shard, By: start, Limit: width}
+	span := store.DueRange{Shard: shard, By: start, Limit: waveSize}
 	var waits, index origin
 	var tasks []task
 	for first := true; r.now().Before(earlier(r.stop, start.Add(sweepTurn))); first = false {
@@ -64,7 +64,7 @@ func (e *Engine) Sweep(ctx context.Context, shard int) error {
 		}
 	}
 	r.drain(ctx)
-	return errors.Join(index.err, waits.err, parallel.Try(len(tasks), width, func(i int) error {
+	return errors.Join(index.err, waits.err, parallel.Try(len(tasks), e.width, func(i int) error {
 		if t := tasks[i]; t.err == nil {
 			return e.cfg.Store.Delete(ctx, t.item.Key, t.item.Token)
 		}

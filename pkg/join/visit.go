@@ -10,7 +10,7 @@ import (
 
 const (
 	// firstCheck is when the sweeper first looks for a lost wake-up. Each later look comes when
-	// the wait is recheckFactor+1 times older, so a wait of a day is read four times.
+	// the wait is recheckFactor+1 times older, so a wait of a day is rechecked three times.
 	firstCheck    = 5 * time.Minute
 	recheckFactor = 8
 )
@@ -167,7 +167,7 @@ func (r *run) claim(ctx context.Context, v *visit, state State) (done bool, err 
 	if v.record != nil {
 		v.wait, done, err = r.save(ctx, w)
 	} else {
-		parallel.Each(2, 2, func(i int) {
+		parallel.Each(2, r.width, func(i int) {
 			if i == 0 {
 				v.wait, done, err = r.save(ctx, w)
 			} else if rec, err := r.record(ctx, w.Ref); err == nil {

@@ -16,7 +16,7 @@ const (
 	firstPage = 16
 	laterPage = 256
 	// waveItems caps the waits that one wave can wake, and so its memory.
-	waveItems = width * firstPage
+	waveItems = waveSize * firstPage
 )
 
 // wake visits whoever waits for one id and type. It follows what is stored and never the rules,
@@ -130,7 +130,7 @@ func (r *run) wakePage(ctx context.Context, wakes []*wake) {
 			found[i] = r.sleepersOf(k, page.Items)
 		}
 	}
-	parallel.Each(len(wakes), width, func(i int) {
+	parallel.Each(len(wakes), r.width, func(i int) {
 		k, prefix := wakes[i], wakes[i].watchPrefix()
 		if found[i].err != nil || r.rouse(ctx, k, found[i]) != nil {
 			r.handOver(ctx, k)
@@ -182,7 +182,7 @@ func (r *run) rouse(ctx context.Context, k *wake, s sleepers) error {
 		last[w.Waiter] = w
 	}
 	watches = slices.DeleteFunc(watches, func(w *watch) bool { return last[w.Waiter] != w })
-	return parallel.Try(len(s.visits)+len(watches), width, func(i int) error {
+	return parallel.Try(len(s.visits)+len(watches), r.width, func(i int) error {
 		if i < len(s.visits) {
 			return r.step(ctx, s.visits[i])
 		}

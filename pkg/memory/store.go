@@ -27,10 +27,10 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-// slot is a row under its sort key. Without a row it is the pivot of a search.
+// slot is a row under its sort key. With an empty row it is the pivot of a search.
 type slot struct {
 	sort string
-	*row
+	row
 }
 
 // row holds times as DynamoDB does. The zero time survives both conversions.
@@ -150,7 +150,7 @@ func (s *Store) putIf(ctx context.Context, item store.Item, allowed func(stored 
 		rows = btree.NewWithFreeListG(degree, func(a, b slot) bool { return a.sort < b.sort }, s.nodes)
 		s.partitions[item.Partition] = rows
 	}
-	at := slot{item.Sort, &row{token: item.Token, expires: item.Expires.Unix(), due: item.Due.UnixMilli()}}
+	at := slot{item.Sort, row{token: item.Token, expires: item.Expires.Unix(), due: item.Due.UnixMilli()}}
 	if len(item.Data) > 0 {
 		at.data = item.Data
 	}

@@ -30,6 +30,9 @@ func Each(n, width int, do func(i int)) {
 
 // Try is [Each] for calls that can fail. It makes every call and joins their errors.
 func Try(n, width int, do func(i int) error) error {
+	if n == 1 {
+		return do(0)
+	}
 	errs := make([]error, n)
 	Each(n, width, func(i int) { errs[i] = do(i) })
 	return errors.Join(errs...)

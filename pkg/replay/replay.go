@@ -66,7 +66,7 @@ func New(cfg Config) (*Replay, error) {
 	var err error
 	r.engine, err = join.New(join.Config{
 		Rules: cfg.Rules, Store: r.store, Queues: r.outbox, Blobs: r.outbox.blobs,
-		Destinations: destinations, DeadLetters: DeadLetters, Now: r.Now, AlwaysJoined: true,
+		Destinations: destinations, DeadLetters: DeadLetters, Now: r.Now, AlwaysJoined: true, Serial: true,
 		Handlers: cfg.Handlers, Hook: cfg.Hook, Observe: cfg.Observe, Attempts: cfg.Attempts,
 	})
 	if err != nil {
