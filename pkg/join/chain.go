@@ -23,6 +23,8 @@ const (
 	minReprieve = 15 * time.Second
 	// maxCandidates caps the unreleased versions, or members of a counted set, that are tried as a parent.
 	maxCandidates = 16
+	// maxRoutes caps the walks for one overdue wait.
+	maxRoutes = 2 * maxCandidates
 )
 
 // shortcut records that, at one time, a wait was so many hops behind another.
@@ -36,6 +38,21 @@ type shortcut struct {
 type link struct {
 	*visit
 	hops int
+}
+
+// routes are the waits to walk from. Where any of several would meet a need, a walk follows one and
+// leaves the others here: that one may be stuck while another drains.
+type routes struct {
+	starts []Wait
+	seen   map[Ref]bool
+}
+
+func (rs *routes) add(waits []Wait) {
+	for _, w := range waits {
+		if !rs.seen[w.Ref] {
+			rs.seen[w.Ref], rs.starts = true, append(rs.starts, w)
+		}
+	}
 }
 
 // reprieve returns when to look again at an overdue wait, or zero if it times out now.
@@ -56,8 +73,10 @@ func (r *run) reprieve(ctx context.Context, v *visit, now time.Time) (time.Time,
 		return time.Time{}, err
 	}
 	// One need is enough to follow: the others are judged once it is met.
-	for _, parent := range parents[0] {
-		if stuck, err := r.walk(ctx, v, parent, now); err != nil || !stuck {
+	routes := &routes{seen: map[Ref]bool{v.wait.Ref: true}}
+	routes.add(parents[0])
+	for i := 0; i < min(len(routes.starts), maxRoutes); i++ {
+		if stuck, err := r.walk(ctx, v, routes.starts[i], routes, now); err != nil || !stuck {
 			// Its parent's release wakes it. This is only in case that fails to come.
 			return now.Add(min(max(now.Sub(v.wait.Deadline), minReprieve), firstCheck)), err
 		}
@@ -89,7 +108,7 @@ func (r *run) openParents(ctx context.Context, w *Wait, need rules.Need, have []
 }
 
 // walk follows open parents from a wait, and reports whether they end at something that has not come.
-func (r *run) walk(ctx context.Context, start *visit, parent Wait, now time.Time) (stuck bool, err error) {
+func (r *run) walk(ctx context.Context, start *visit, parent Wait, others *routes, now time.Time) (stuck bool, err error) {
 	path := []link{{visit: start}, {visit: &visit{wait: parent, from: start.from}, hops: 1}}
 	seen := map[Ref]bool{start.wait.Ref: true}
 	for len(path) < maxWalk && r.now().Before(r.stop) {
@@ -105,7 +124,7 @@ func (r *run) walk(ctx context.Context, start *visit, parent Wait, now time.Time
 			defer func() { <-r.longWalk }()
 		}
 		var next link
-		if next, stuck, err = r.climb(ctx, top, now); err != nil {
+		if next, stuck, err = r.climb(ctx, top, others, now); err != nil {
 			return false, err
 		}
 		if next.visit == nil {
@@ -127,7 +146,7 @@ func (r *run) walk(ctx context.Context, start *visit, parent Wait, now time.Time
 }
 
 // climb returns the next wait up from one. With none, it reports whether this one is stuck.
-func (r *run) climb(ctx context.Context, from link, now time.Time) (next link, stuck bool, err error) {
+func (r *run) climb(ctx context.Context, from link, others *routes, now time.Time) (next link, stuck bool, err error) {
 	w := &from.wait
 	if w.State != StateWaiting || w.Held {
 		return link{}, w.State != StateReleasing && w.State != StateReleased, nil
@@ -157,6 +176,7 @@ func (r *run) climb(ctx context.Context, from link, now time.Time) (next link, s
 	if err != nil || len(parents) == 0 {
 		return link{}, true, err
 	}
+	others.add(parents[1:])
 	return link{&visit{wait: parents[0], from: from.from}, from.hops + 1}, false, nil
 }
 
