@@ -9,9 +9,11 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/layover/layover/pkg/queue"
 )
@@ -24,6 +26,16 @@ var refusals = []string{
 }
 
 var errUnconfirmed = errors.New("SQS did not confirm the entry")
+
+// OwnTraceOnly is the client option for a function that forwards the messages of others. In Lambda,
+// the SDK gives a message with no trace that of the invocation, whose hop count comes from another
+// message of the batch. Handed on like that, the count grows until Lambda sees a loop where there is none.
+func OwnTraceOnly(o *sqs.Options) {
+	o.APIOptions = append(slices.Clip(o.APIOptions), func(stack *middleware.Stack) error {
+		_, err := stack.Build.Remove(new(awsmiddleware.RecursionDetection).ID())
+		return err
+	})
+}
 
 // SendBatch implements [queue.Sender].
 func (q *Queues) SendBatch(ctx context.Context, url string, batch []queue.Message) ([]error, error) {

@@ -59,7 +59,9 @@ func Load(ctx context.Context) (*Stack, error) {
 func (s *Stack) Store() *dynamo.Store { return dynamo.New(dynamodb.NewFromConfig(s.table), s.Table) }
 
 // Queues returns SQS.
-func (s *Stack) Queues() *awssqs.Queues { return awssqs.New(sqs.NewFromConfig(s.queues)) }
+func (s *Stack) Queues(options ...func(*sqs.Options)) *awssqs.Queues {
+	return awssqs.New(sqs.NewFromConfig(s.queues, options...))
+}
 
 // Blobs returns the bucket, and those that producers' pointers may lead into.
 func (s *Stack) Blobs() *awss3.Blobs {

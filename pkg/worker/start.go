@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
+	"github.com/layover/layover/pkg/awssqs"
 	"github.com/layover/layover/pkg/join"
 	"github.com/layover/layover/pkg/rules"
 	"github.com/layover/layover/pkg/stack"
@@ -64,7 +65,7 @@ func Load(ctx context.Context, options ...func(*join.Config) error) (*Worker, er
 	if err != nil {
 		return nil, err
 	}
-	queues := s.Queues()
+	queues := s.Queues(awssqs.OwnTraceOnly)
 	engine := join.Config{
 		Rules: file, Store: s.Store(), Queues: queues, Blobs: s.Blobs(),
 		Destinations: s.Destinations, DeadLetters: s.DeadLetters, Now: time.Now,

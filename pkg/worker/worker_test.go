@@ -114,6 +114,7 @@ func TestLoadWiresTheEnvironment(t *testing.T) {
 		"AWS_PROFILE": "", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 		"LAMBDA_TASK_ROOT": root, "LAYOVER_STACK": "shop", "LAYOVER_BUCKET": "b", "LAYOVER_DEAD_LETTERS": "dead", "LAYOVER_SWEEP_QUEUE": "sweep",
 		"LAYOVER_TABLE": "", "LAYOVER_DESTINATIONS": "",
+		"AWS_LAMBDA_FUNCTION_NAME": "shop-sweeper", "_X_AMZN_TRACE_ID": "Root=1-5759e988-bd862e3fe1be46a994272793;Lineage=15:a87bd80c:14",
 	} {
 		t.Setenv(name, value)
 	}
@@ -142,7 +143,8 @@ func TestLoadWiresTheEnvironment(t *testing.T) {
 			t.Errorf("%s: %+v, %v", payload, response, err)
 		}
 	}
-	if sent := stub.Requests(); len(sent) != 1 || !strings.Contains(sent[0].Body, `"DelaySeconds":45`) {
+	// The invocation's trace would give its hop count to every message that has none of its own.
+	if sent := stub.Requests(); len(sent) != 1 || !strings.Contains(sent[0].Body, `"DelaySeconds":45`) || sent[0].Trace != "" {
 		t.Errorf("sent %v", sent)
 	}
 }

@@ -34,6 +34,8 @@ func Fault(status int, code, fields string) Reply {
 // Request is what the SDK sent.
 type Request struct {
 	Method, URI, Body string
+	// Trace is the X-Ray header.
+	Trace string
 }
 
 // Stub is a server on loopback.
@@ -51,7 +53,7 @@ func NewStub(t *testing.T, replies ...Reply) *Stub {
 		body, _ := io.ReadAll(r.Body) // a short read shows in the request
 		s.mu.Lock()
 		reply := replies[min(len(s.requests), len(replies)-1)]
-		s.requests = append(s.requests, Request{r.Method, r.RequestURI, string(body)})
+		s.requests = append(s.requests, Request{r.Method, r.RequestURI, string(body), r.Header.Get("X-Amzn-Trace-Id")})
 		s.mu.Unlock()
 		for name, value := range reply.Header {
 			w.Header().Set(name, value)
