@@ -149,6 +149,10 @@ func (p *plan) addDestinations(ctx context.Context, r request) error {
 		}
 		arns = append(arns, q.ARN)
 		if name == rules.DefaultDestination {
+			// Lambda's loop guard would not end it, as ingest adds no hop to a message's trace.
+			if slices.ContainsFunc(p.Sources, func(source attached) bool { return source.ARN == q.ARN }) {
+				return fmt.Errorf("queue %s is both a source and the default destination, so messages could go round for ever: use two queues", q.Name())
+			}
 			p.values["DefaultDestination"] = q.URL
 		} else {
 			named = append(named, name+"="+q.URL)

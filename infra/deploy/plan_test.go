@@ -135,6 +135,9 @@ func TestMistakesAreNamed(t *testing.T) {
 			t.Errorf("%.60q gave %v, want %q", file, err, want)
 		}
 	}
+	if _, err := planFor(t, "Sources: [orders]\nDestinations: {default: orders}"); err == nil || !strings.Contains(err.Error(), "go round") {
+		t.Errorf("a source as the default destination gave %v", err)
+	}
 	if _, err := planFor(t, "Sources: [orders]", "a", "b"); err == nil || !strings.Contains(err.Error(), "no types") {
 		t.Errorf("sources with no join gave %v", err)
 	}
