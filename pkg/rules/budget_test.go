@@ -42,6 +42,35 @@ func TestARunawayRejectsItsMessageInBoundedMemory(t *testing.T) {
 	wantRejected(t, keeping(t, doubled+" | .a"), `{"type":"a","id":1}`, "expected an object")
 }
 
+// A large body has the largest allowance. All that is allocated, garbage too, must fit in a function.
+func TestEscapesAreChargedBeforeTheyAreWritten(t *testing.T) {
+	body := `{"type":"a","id":1,"text":"` + strings.Repeat("x", 900_000) + `"}`
+	for expression, want := range map[string]string{
+		`until(false; tojson)`:            "was stopped",
+		`"\u0001" * 2e7 | tojson`:         "was stopped",
+		`["\u0001" * 2e7] | tostring`:     "was stopped",
+		`["\u0001" * 2e7] | "\(.)"`:       "was stopped",
+		`"<" * 4e7 | @html`:               "was stopped",
+		`"\u0001" * 2e7 | format("json")`: "was stopped",
+		`"\u0001" * 6e7`:                  "a payload over the limit",
+	} {
+		var before, after runtime.MemStats
+		r := keeping(t, expression)
+		runtime.ReadMemStats(&before)
+		wantRejected(t, r, body, want)
+		runtime.ReadMemStats(&after)
+		if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 384 {
+			t.Errorf("%s allocated %d MiB", expression, allocated)
+		}
+	}
+}
+
+func TestTheLargestBodyCanBeWrittenWhateverItHolds(t *testing.T) {
+	body := `{"type":"a","id":1,"text":"` + strings.Repeat("<", MaxBodyBytes-100) + `"}`
+	wantStored(t, keeping(t, `{text}`), body)
+	wantStored(t, keeping(t, `tojson | length`), body)
+}
+
 func TestARunawaySparesTheOtherPayloads(t *testing.T) {
 	r := mustParse(t, "unwrap: '.[]'\ntypes: {a: {when: 'last(range(.n))'}}")
 	results := r.Apply(t.Context(), Input{Body: `[{"id":1,"n":1e18},{"id":2,"n":5}]`})

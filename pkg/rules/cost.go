@@ -13,6 +13,7 @@ type cost func(b *budget, input, x, y any)
 // costs is keyed by operator, or by the name that [instrument] gives a kind of call.
 var costs = map[string]cost{
 	"read":    func(b *budget, input, _, _ any) { b.spendOn(input) },
+	"write":   writeCost,
 	"copy":    func(b *budget, input, _, _ any) { b.spend(slot * members(input)) },
 	"length":  func(b *budget, input, _, _ any) { text, _ := input.(string); b.spend(float64(len(text))) },
 	"spread":  func(b *budget, input, _, _ any) { b.spend(slot * shallowSize(input)) }, // a value for each byte
@@ -53,6 +54,41 @@ func members(v any) float64 {
 		return float64(len(v))
 	}
 	return 0
+}
+
+// writeCost is for turning a value into text, which escapes can make far larger than the value.
+func writeCost(b *budget, input, _, _ any) {
+	if b.spendOn(input); b.err == nil {
+		b.spend(float64(writtenSize(input)))
+	}
+}
+
+// longestEscape is the most that one byte becomes, as in \u0001 or &quot;.
+const longestEscape = 6
+
+// writtenSize estimates a value's size as text. It is at most longestEscape times the size of its JSON.
+// The value must have been charged for, which bounds the walk.
+func writtenSize(v any) (size int) {
+	switch v := v.(type) {
+	case string:
+		for _, c := range []byte(v) {
+			if c < ' ' || c == 0x7f || c == '"' || c == '\\' || c == '\'' || c == '&' || c == '<' || c == '>' {
+				size += longestEscape - 1
+			}
+		}
+		return size + len(v)
+	case []any:
+		for _, member := range v {
+			size += writtenSize(member)
+		}
+		return size
+	case map[string]any:
+		for name, member := range v {
+			size += writtenSize(name) + writtenSize(member)
+		}
+		return size
+	}
+	return longestEscape
 }
 
 // searchCost is for comparing each member of one value with each of another.

@@ -19,7 +19,10 @@ type evaluation struct {
 	encoded       int   // bytes of payload written so far
 }
 
-var errTooMany = errors.New("too many values")
+var (
+	errTooMany      = errors.New("too many values")
+	errLargePayload = fmt.Errorf("a payload over the limit of %d MiB; keep less", MaxBodyBytes>>20)
+)
 
 // gave words a fault in what an expression gave. The cause goes on from "gave".
 func (e *expr) gave(cause error) error {
@@ -119,10 +122,13 @@ func (ev *evaluation) encode(e *expr, v any) (json.RawMessage, error) {
 	if ev.spendOn(v); ev.err != nil {
 		return nil, ev.failure(e, nil)
 	}
+	if writtenSize(v) > longestEscape*MaxBodyBytes { // certain to be too large, so not worth the memory
+		return nil, e.gave(errLargePayload)
+	}
 	payload, err := gojq.Marshal(v)
 	switch ev.encoded += len(payload); {
 	case len(payload) > MaxBodyBytes:
-		return nil, e.gave(fmt.Errorf("a payload over the limit of %d MiB; keep less", MaxBodyBytes>>20))
+		return nil, e.gave(errLargePayload)
 	case ev.encoded > MaxUnwrappedSize:
 		return nil, e.gave(fmt.Errorf("payloads over the limit of %d MiB for one body; keep less", MaxUnwrappedSize>>20))
 	}

@@ -75,7 +75,7 @@ func instrument(query *gojq.Query) error {
 		case *gojq.Term:
 			switch f := node.Func; {
 			case node.Type == gojq.TermTypeFormat && node.Str == nil:
-				replace(node, charging("read")+" | "+node.Format)
+				replace(node, charging("write")+" | "+node.Format)
 			case f == nil || own[signature(f.Name, len(f.Args))] || slices.Contains(stepwise, f.Name):
 			case slices.Contains(impure, f.Name):
 				err = fmt.Errorf("%s is not available, since a message must get the same result at every delivery", f.Name)
@@ -88,7 +88,7 @@ func instrument(query *gojq.Query) error {
 		case *gojq.String:
 			for _, piece := range node.Queries {
 				if piece.Term.Str == nil {
-					piece.Term.Query = thenCharge(piece.Term.Query, "read")
+					piece.Term.Query = thenCharge(piece.Term.Query, "write")
 				}
 			}
 		}
@@ -146,6 +146,8 @@ func meterCall(f *gojq.Func) string {
 		args[i] = fmt.Sprintf("(%s) | %s", arg, charging("read"))
 	}
 	switch cost := byFirstArgument[signature(f.Name, len(args))]; {
+	case f.Name == "tojson" || f.Name == "tostring" || f.Name == "format":
+		stages[0] = charging("write")
 	case f.Name == "transpose":
 		stages = append(stages, charging("transpose"))
 	case f.Name == "explode" || f.Name == "fromjson" || f.Name == "split" && len(args) == 1:
