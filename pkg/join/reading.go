@@ -58,7 +58,9 @@ func (in *reading) read(ctx context.Context) ([]*arrival, error) {
 		}
 		d = hooked
 	}
+	in.applying.Lock()
 	results := in.cfg.Rules.Apply(ctx, rules.Input{Body: d.Body, Attributes: d.Attributes, Queue: queue.Name(d.Queue)})
+	in.applying.Unlock()
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

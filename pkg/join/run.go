@@ -41,6 +41,10 @@ type run struct {
 	// record those that failed. Claims last until leaseEnd, when this invocation is certainly over.
 	stop, sendBy, leaseEnd time.Time
 
+	// applying gives the rules one body at a time. They never wait, so little is lost, and a decoded
+	// body or a runaway expression can take most of a function's memory.
+	applying sync.Mutex
+
 	mu      sync.Mutex
 	parcels []*parcel
 	wakes   []*wake
