@@ -26,7 +26,7 @@ const (
 )
 
 // gone holds the error codes that no retry will change. A denial is not one: permissions get mended.
-var gone = []string{"NoSuchKey", "NoSuchBucket", "KeyTooLongError", "InvalidURI"}
+var gone = []string{"NoSuchKey", "NoSuchBucket", "KeyTooLongError", "InvalidURI", "PermanentRedirect"}
 
 // Blobs writes to one bucket, and reads from it and from those it was given.
 type Blobs struct {

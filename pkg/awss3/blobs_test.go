@@ -55,6 +55,7 @@ func TestOnlyWhatCannotPassIsUnreadable(t *testing.T) {
 		want  bool
 	}{
 		{fault(404, "NoSuchKey"), true}, {fault(404, "NoSuchBucket"), true}, {length(blob.MaxBytes + 1), true},
+		{fault(301, "PermanentRedirect"), true}, // a bucket in another region
 		{fault(403, "AccessDenied"), false}, {fault(503, "SlowDown"), false}, {fault(400, "KMS.DisabledException"), false}, {length(10), false},
 	} {
 		blobs, _ := open(t, c.reply)
