@@ -75,7 +75,7 @@ func (r *run) reprieve(ctx context.Context, v *visit, now time.Time) (time.Time,
 	// One need is enough to follow: the others are judged once it is met.
 	routes := &routes{seen: map[Ref]bool{v.wait.Ref: true}}
 	routes.add(parents[0])
-	for i := 0; i < min(len(routes.starts), maxRoutes); i++ {
+	for i := 0; i < maxRoutes && i < len(routes.starts); i++ { // A walk may add more.
 		if stuck, err := r.walk(ctx, v, routes.starts[i], routes, now); err != nil || !stuck {
 			// Its parent's release wakes it. This is only in case that fails to come.
 			return now.Add(min(max(now.Sub(v.wait.Deadline), minReprieve), firstCheck)), err
