@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/layover/layover/pkg/cite"
 )
 
 // Apply gives the verdict on each payload of a body. There is none if `unwrap` drops the body, and
@@ -84,7 +86,7 @@ func (ev *evaluation) judge(payload any, encoded json.RawMessage) Result {
 		if err = ev.fill(t, payload, &m); err == nil {
 			return Result{Action: Store, Message: m}
 		}
-		err = fmt.Errorf("type %s: %w", quote(m.Type), err)
+		err = fmt.Errorf("type %s: %w", cite.Quote(m.Type), err)
 	case ev.rules.unmatched == Reject:
 		err = ev.rules.errUnmatched(m.Type)
 	default:
@@ -114,7 +116,7 @@ func (ev *evaluation) match(payload any, m *Message) (*messageType, error) {
 		}
 		outputs, err := ev.all(make([]any, 0, 1), t.when, payload, maxSteps)
 		if err != nil {
-			return nil, fmt.Errorf("type %s: %w", quote(t.name), err)
+			return nil, fmt.Errorf("type %s: %w", cite.Quote(t.name), err)
 		}
 		if slices.ContainsFunc(outputs, func(v any) bool { return v != nil && v != false }) {
 			if t.name != Wildcard {
@@ -142,11 +144,11 @@ func (r *Rules) errUnmatched(name string) error {
 	const fix = "set `unmatched` to pass or drop"
 	switch t := r.named[name]; {
 	case t != nil:
-		return fmt.Errorf("no type matches: it is named %s, but that type's `when` is false; widen the `when`, or %s", quote(name), fix)
+		return fmt.Errorf("no type matches: it is named %s, but that type's `when` is false; widen the `when`, or %s", cite.Quote(name), fix)
 	case name != "":
-		return fmt.Errorf("no type matches %s; %s", quote(name), suggest(name, r.names, "add it under `types`, or "+fix))
+		return fmt.Errorf("no type matches %s; %s", cite.Quote(name), cite.Suggest(name, r.names, "add it under `types`, or "+fix))
 	case slices.ContainsFunc(r.types, func(t *messageType) bool { return t.when == nil }):
-		return fmt.Errorf("no type matches: `type` (%s) gave no name; point `type` at the field that has it, or %s", clip(r.typeName.src), fix)
+		return fmt.Errorf("no type matches: `type` (%s) gave no name; point `type` at the field that has it, or %s", cite.Clip(r.typeName.src), fix)
 	default:
 		return fmt.Errorf("no type matches: no `when` is true; add a type for it, or %s", fix)
 	}

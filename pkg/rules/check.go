@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/layover/layover/pkg/cite"
+	"github.com/layover/layover/pkg/yamlfile"
 )
 
 var optional = regexp.MustCompile(`//\s*empty\b`)
@@ -19,7 +22,7 @@ func (p *parser) check(r *Rules) {
 			continue
 		}
 		if first := conditions[t.when.program]; first != nil {
-			p.fail(t.line, "type %s can never match: %s has the same `when` and comes first; give each its own", quote(t.name), quote(first.name))
+			p.Fail(t.line, "type %s can never match: %s has the same `when` and comes first; give each its own", cite.Quote(t.name), cite.Quote(first.name))
 		} else {
 			conditions[t.when.program] = t
 		}
@@ -38,14 +41,14 @@ func (p *parser) check(r *Rules) {
 func (p *parser) checkSettings(t *messageType) {
 	if !t.keyed() {
 		if line, own := t.own["version"]; own {
-			p.fail(line, "`version` orders keyed messages, and type %s has no `key`; set `key` to what tells them apart, such as an event id", quote(t.name))
+			p.Fail(line, "`version` orders keyed messages, and type %s has no `key`; set `key` to what tells them apart, such as an event id", cite.Quote(t.name))
 		}
 		t.version = parts{}
 	}
 	if !t.release {
 		for _, key := range []string{"needs", "needs_from", "to"} {
 			if line, own := t.own[key]; own && (key != "needs" || len(t.needs) > 0) {
-				p.fail(line, "type %s has `release: false`, so it never waits and is never sent; remove `%s`, or set `release: true`", quote(t.name), key)
+				p.Fail(line, "type %s has `release: false`, so it never waits and is never sent; remove `%s`, or set `release: true`", cite.Quote(t.name), key)
 			}
 		}
 		t.needs, t.needsFrom, t.group, t.original = nil, nil, nil, false
@@ -53,22 +56,22 @@ func (p *parser) checkSettings(t *messageType) {
 }
 
 func (p *parser) checkNeed(r *Rules, t *messageType, n need) {
-	if len(p.faults) == maxFaults {
+	if p.Faults() == yamlfile.MaxFaults {
 		return
 	}
 	switch other := r.provider(n.typ); {
 	case n.typ == Wildcard:
-		p.fail(n.line, `a need cannot be for "*"; name one type`)
+		p.Fail(n.line, `a need cannot be for "*"; name one type`)
 	case other == nil:
 		// An optional need may name a type that is yet to come, unless the name looks mistyped.
-		if typo := suggest(n.typ, r.names, ""); typo != "" || !optional.MatchString(n.id.String()) {
-			p.fail(n.line, "type %s needs %s, which no type provides; %s", quote(t.name), quote(n.typ), cmp.Or(typo, "add it under `types`"))
+		if typo := cite.Suggest(n.typ, r.names, ""); typo != "" || !optional.MatchString(n.id.String()) {
+			p.Fail(n.line, "type %s needs %s, which no type provides; %s", cite.Quote(t.name), cite.Quote(n.typ), cmp.Or(typo, "add it under `types`"))
 		} else {
-			r.warnings = append(r.warnings, Error{p.file, n.line, fmt.Sprintf(
-				"no type provides %s, so a %s that names one is rejected; add it under `types`", quote(n.typ), quote(t.name))})
+			r.warnings = append(r.warnings, Error{File: p.Name, Line: n.line, Message: fmt.Sprintf(
+				"no type provides %s, so a %s that names one is rejected; add it under `types`", cite.Quote(n.typ), cite.Quote(t.name))})
 		}
 	case n.count != nil && *n.count > 1 && !other.keyed():
-		p.fail(n.line, "`count` is %d, %v", *n.count, errUnkeyed(n.typ))
+		p.Fail(n.line, "`count` is %d, %v", *n.count, errUnkeyed(n.typ))
 	}
 }
 
@@ -92,10 +95,10 @@ func (p *parser) checkCycles(r *Rules, path []*messageType, done map[*messageTyp
 		}
 		var names []string
 		for _, member := range path[slices.Index(path, other):] {
-			names = append(names, quote(member.name))
+			names = append(names, cite.Quote(member.name))
 		}
-		p.fail(n.line, "a cycle that can never release: %s needs %s, for one id; give one of these needs `until: stored` or another `id`, or remove it",
-			strings.Join(names, " needs "), quote(n.typ))
+		p.Fail(n.line, "a cycle that can never release: %s needs %s, for one id; give one of these needs `until: stored` or another `id`, or remove it",
+			strings.Join(names, " needs "), cite.Quote(n.typ))
 	}
 	done[t] = true
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/layover/layover/pkg/cite"
 )
 
 const day = 24 * time.Hour
@@ -21,7 +23,7 @@ func ParseDuration(s string) (time.Duration, error) {
 			return d, nil
 		}
 	}
-	return 0, fmt.Errorf("%s is not a duration; write a number with d, h, m or s, such as 90s, 1h30m or 30d", quote(s))
+	return 0, fmt.Errorf("%s is not a duration; write a number with d, h, m or s, such as 90s, 1h30m or 30d", cite.Quote(s))
 }
 
 // FormatDuration writes a duration as a rules file has it, to the second.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/layover/layover/pkg/cite"
 )
 
 // evaluation runs expressions on the payloads of one body.
@@ -26,7 +28,7 @@ var (
 
 // gave words a fault in what an expression gave. The cause goes on from "gave".
 func (e *expr) gave(cause error) error {
-	return fmt.Errorf("`%s` (%s) gave %w", e.setting, clip(e.src), cause)
+	return fmt.Errorf("`%s` (%s) gave %w", e.setting, cite.Clip(e.src), cause)
 }
 
 // all appends an expression's outputs to out. Past the most allowed, it returns errTooMany.
@@ -61,7 +63,7 @@ func (ev *evaluation) all(out []any, e *expr, input any, most int) (_ []any, err
 
 func (ev *evaluation) failure(e *expr, cause error) error {
 	if ev.err != nil {
-		return fmt.Errorf("`%s` (%s) was stopped: %w; simplify the expression, or send less in one message", e.setting, clip(e.src), ev.err)
+		return fmt.Errorf("`%s` (%s) was stopped: %w; simplify the expression, or send less in one message", e.setting, cite.Clip(e.src), ev.err)
 	}
 	text := "it raised an error"
 	// The text of error(x) is all of x, which is of no known size.
@@ -70,7 +72,7 @@ func (ev *evaluation) failure(e *expr, cause error) error {
 	} else if s, ok := raised.Value().(string); ok {
 		text = s
 	}
-	return fmt.Errorf("`%s` (%s) failed: %s; fix the message, or allow for it with ? or //", e.setting, clip(e.src), clip(text))
+	return fmt.Errorf("`%s` (%s) failed: %s; fix the message, or allow for it with ? or //", e.setting, cite.Clip(e.src), cite.Clip(text))
 }
 
 // one returns an expression's only output. It is null if there is none.
@@ -108,7 +110,7 @@ func (ev *evaluation) text(ps parts, input any, limit int, read func(any, int) (
 func (ps parts) compose(texts []any, limit int) (string, error) {
 	composite, err := compositeOf(texts, limit)
 	if err != nil {
-		return "", fmt.Errorf("`%s` (%s) gave %w", ps.exprs[0].setting, clip(ps.String()), err)
+		return "", fmt.Errorf("`%s` (%s) gave %w", ps.exprs[0].setting, cite.Clip(ps.String()), err)
 	}
 	return composite, nil
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/layover/layover/pkg/cite"
 )
 
 // program is a compiled jq expression.
@@ -62,7 +64,7 @@ func compile(src string) (*program, error) {
 			gojq.WithFunction(chargeFunction, 2, 4, charge))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("bad jq in %s: %s; %s", quote(p.src), clip(err.Error()), jqAdvice(p.src))
+		return nil, fmt.Errorf("bad jq in %s: %s; %s", cite.Quote(p.src), cite.Clip(err.Error()), jqAdvice(p.src))
 	}
 	if plainPath.MatchString(p.src) {
 		p.fields = strings.Split(p.src[1:], ".")
@@ -73,7 +75,7 @@ func compile(src string) (*program, error) {
 func jqAdvice(src string) string {
 	switch {
 	case bareWord.MatchString(src):
-		return fmt.Sprintf(`write .%s for the field, or '"%[1]s"' for that text`, clip(src))
+		return fmt.Sprintf(`write .%s for the field, or '"%[1]s"' for that text`, cite.Clip(src))
 	case strings.HasPrefix(src, "$."):
 		return "this is jq, not JSONPath, so leave out the $"
 	case strings.HasPrefix(src, ".") && bareWord.MatchString(src[1:]):
@@ -104,7 +106,7 @@ func instant(v any, _ []any) any {
 	// RFC 3339 allows lower case and a space for the T, which Go does not.
 	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(s), " ", "T", 1))
 	if err != nil {
-		return errors.New("instant needs an RFC 3339 time such as 2027-01-05T10:00:00Z, not " + quote(s))
+		return errors.New("instant needs an RFC 3339 time such as 2027-01-05T10:00:00Z, not " + cite.Quote(s))
 	}
 	ns := big.NewInt(t.Unix())
 	ns.Mul(ns, big.NewInt(1e9)).Add(ns, big.NewInt(int64(t.Nanosecond())))

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/layover/layover/pkg/cite"
 )
 
 // maxReferences bounds the values that one expression may give, repeats included.
@@ -40,7 +42,7 @@ func (ev *evaluation) needs(t *messageType, payload any, ownID string) ([]Need, 
 	var err error
 	for i := 0; i < len(t.needs) && err == nil; i++ {
 		if err = ev.declared(&set, t.needs[i], payload, ownID); err != nil {
-			err = fmt.Errorf("its need of %s: %w", quote(t.needs[i].typ), err)
+			err = fmt.Errorf("its need of %s: %w", cite.Quote(t.needs[i].typ), err)
 		}
 	}
 	if t.needsFrom != nil && err == nil {
@@ -179,7 +181,7 @@ func (r *Rules) carriedNeed(v any, ownID string) (n Need, wanted bool, err error
 		return n, false, fmt.Errorf("a need whose type is %w", err)
 	}
 	if r.provider(n.Type) == nil {
-		return n, false, fmt.Errorf("a need of %s, which no type provides; add it under `types`", quote(n.Type))
+		return n, false, fmt.Errorf("a need of %s, which no type provides; add it under `types`", cite.Quote(n.Type))
 	}
 	n.ID = ownID
 	if id, given := fields["id"]; given {

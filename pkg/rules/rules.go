@@ -11,11 +11,13 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/layover/layover/pkg/yamlfile"
 )
 
 // Limits on a rules file, and on a body as a whole. Those on one message are beside [Message].
 const (
-	MaxFileBytes = 1 << 20
+	MaxFileBytes = yamlfile.MaxBytes
 	MaxTimeout   = 365 * day
 	MaxRetention = 3650 * day // short of `forever`
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/layover/layover/pkg/yamlfile"
 )
 
 var (
@@ -21,14 +23,14 @@ var (
 )
 
 // settings returns t with the entries applied. An explicit null takes back an inherited setting.
-func (p *parser) settings(t, builtin messageType, entries []entry, where string) messageType {
+func (p *parser) settings(t, builtin messageType, entries []yamlfile.Entry, where string) messageType {
 	t.own = map[string]int{}
 	for _, e := range entries {
-		if isNull(e.value) && e.value.Value != "" && t.unset(e.key, builtin) {
+		if yamlfile.IsNull(e.Value) && e.Value.Value != "" && t.unset(e.Key, builtin) {
 			continue
 		}
-		t.own[e.key] = e.line
-		switch e.key {
+		t.own[e.Key] = e.Line
+		switch e.Key {
 		case "when":
 			t.when = p.expr(e)
 		case "id":
@@ -46,11 +48,11 @@ func (p *parser) settings(t, builtin messageType, entries []entry, where string)
 		case "on_timeout":
 			t.releaseOnTimeout = p.choice(e, "dead-letter", "release") == "release"
 		case "release":
-			if isNull(e.value) || e.value.Kind != yaml.ScalarNode || e.value.Decode(&t.release) != nil {
-				p.fail(e.line, "`release` must be true or false")
+			if yamlfile.IsNull(e.Value) || e.Value.Kind != yaml.ScalarNode || e.Value.Decode(&t.release) != nil {
+				p.Fail(e.Line, "`release` must be true or false")
 			}
 		case "retention":
-			if t.retention = 0; e.value.Value != "forever" {
+			if t.retention = 0; e.Value.Value != "forever" {
 				t.retention = p.duration(e, MaxRetention, ", or write forever")
 			}
 		case "keep":
@@ -58,8 +60,8 @@ func (p *parser) settings(t, builtin messageType, entries []entry, where string)
 				t.keep = nil
 			}
 		case "to":
-			if t.to = e.value.Value; isNull(e.value) || !destinationName().MatchString(t.to) {
-				p.fail(e.line, "`to` must be a destination's name, of up to 80 letters, digits, _ . and -; its URL is given to the stack")
+			if t.to = e.Value.Value; yamlfile.IsNull(e.Value) || !destinationName().MatchString(t.to) {
+				p.Fail(e.Line, "`to` must be a destination's name, of up to 80 letters, digits, _ . and -; its URL is given to the stack")
 			}
 		case "output":
 			t.original = p.choice(e, "joined", "original") == "original"
@@ -95,20 +97,20 @@ func (t *messageType) unset(key string, builtin messageType) bool {
 
 func (t *messageType) keyed() bool { return t.key.given() }
 
-func (p *parser) needs(list entry) []need {
+func (p *parser) needs(list yamlfile.Entry) []need {
 	var needs []need
-	for _, item := range items(list.value) {
+	for _, item := range yamlfile.Items(list.Value) {
 		n := need{line: item.Line}
-		entries := []entry{{"type", item.Line, item}}
+		entries := []yamlfile.Entry{{Key: "type", Line: item.Line, Value: item}}
 		if item.Kind == yaml.MappingNode {
-			entries = p.entries(item, "a need", "`{type: order}`")
-		} else if item.Kind != yaml.ScalarNode || isNull(item) {
-			p.fail(list.line, "`needs` must list type names or mappings, such as `[payment, {type: order, id: .order_id}]`")
+			entries = p.Entries(item, "a need", "`{type: order}`")
+		} else if item.Kind != yaml.ScalarNode || yamlfile.IsNull(item) {
+			p.Fail(list.Line, "`needs` must list type names or mappings, such as `[payment, {type: order, id: .order_id}]`")
 			continue
 		}
-		faults := len(p.faults)
+		faults := p.Faults()
 		for _, e := range entries {
-			switch e.key {
+			switch e.Key {
 			case "type":
 				n.typ, _ = p.scalar(e, "a type's name")
 			case "id":
@@ -123,59 +125,59 @@ func (p *parser) needs(list entry) []need {
 		}
 		if n.typ != "" {
 			p.checkTypeName(n.typ, n.line)
-		} else if len(p.faults) == faults {
-			p.fail(n.line, "this need has no `type`; write it as `{type: order, id: .order_id}`")
+		} else if p.Faults() == faults {
+			p.Fail(n.line, "this need has no `type`; write it as `{type: order, id: .order_id}`")
 		}
 		needs = append(needs, n)
 	}
 	return needs
 }
 
-func (p *parser) count(e entry) (*int, *expr) {
-	if _, err := strconv.ParseFloat(e.value.Value, 64); err != nil {
+func (p *parser) count(e yamlfile.Entry) (*int, *expr) {
+	if _, err := strconv.ParseFloat(e.Value.Value, 64); err != nil {
 		return nil, p.expr(e)
 	}
-	n, err := countOf(e.value.Value)
+	n, err := countOf(e.Value.Value)
 	if err != nil {
-		p.fail(e.line, "`count` is %v", err)
+		p.Fail(e.Line, "`count` is %v", err)
 	}
 	return &n, nil
 }
 
-func (p *parser) duration(e entry, longest time.Duration, or string) time.Duration {
+func (p *parser) duration(e yamlfile.Entry, longest time.Duration, or string) time.Duration {
 	s, ok := p.scalar(e, "a duration, such as 90s, 1h or 30d")
 	if !ok {
 		return 0
 	}
 	d, err := ParseDuration(s)
 	if err != nil {
-		p.fail(e.line, "`%s`: %v%s", e.key, err, or)
+		p.Fail(e.Line, "`%s`: %v%s", e.Key, err, or)
 	} else if d < time.Second || d > longest {
-		p.fail(e.line, "`%s` is past its limits; keep it from 1s to %s%s", e.key, FormatDuration(longest), or)
+		p.Fail(e.Line, "`%s` is past its limits; keep it from 1s to %s%s", e.Key, FormatDuration(longest), or)
 	}
 	return d
 }
 
 // parts reads a setting that is one expression or a list of them.
-func (p *parser) parts(e entry) parts {
-	ps := parts{composite: e.value.Kind == yaml.SequenceNode}
-	for _, item := range items(e.value) {
-		line := e.line
+func (p *parser) parts(e yamlfile.Entry) parts {
+	ps := parts{composite: e.Value.Kind == yaml.SequenceNode}
+	for _, item := range yamlfile.Items(e.Value) {
+		line := e.Line
 		if ps.composite {
 			line = item.Line
 		}
-		ps.exprs = append(ps.exprs, p.expr(entry{e.key, line, item}))
+		ps.exprs = append(ps.exprs, p.expr(yamlfile.Entry{Key: e.Key, Line: line, Value: item}))
 	}
 	if !ps.given() {
-		p.fail(e.line, "`%s` is an empty list; give it an expression, such as .order_id", e.key)
+		p.Fail(e.Line, "`%s` is an empty list; give it an expression, such as .order_id", e.Key)
 	}
 	return ps
 }
 
 // expr compiles a setting's expression. It returns nil after a fault.
-func (p *parser) expr(e entry) *expr {
+func (p *parser) expr(e yamlfile.Entry) *expr {
 	want := "a jq expression, such as .order_id"
-	if e.value.Kind != yaml.ScalarNode {
+	if e.Value.Kind != yaml.ScalarNode {
 		want = "one jq expression; YAML reads { and [ for itself, so put the expression in '…'"
 	}
 	src, ok := p.scalar(e, want)
@@ -185,15 +187,15 @@ func (p *parser) expr(e entry) *expr {
 	if p.compiled[src] == nil {
 		prog, err := compile(src)
 		if err != nil {
-			p.fail(e.line, "`%s`: %v", e.key, err)
+			p.Fail(e.Line, "`%s`: %v", e.Key, err)
 			return nil
 		}
 		p.compiled[src] = prog
 	}
-	return &expr{setting: e.key, program: p.compiled[src]}
+	return &expr{setting: e.Key, program: p.compiled[src]}
 }
 
 // builtin compiles a setting's default expression.
 func (p *parser) builtin(setting, src string) *expr {
-	return p.expr(entry{setting, 1, &yaml.Node{Kind: yaml.ScalarNode, Value: src}})
+	return p.expr(yamlfile.Entry{Key: setting, Line: 1, Value: &yaml.Node{Kind: yaml.ScalarNode, Value: src}})
 }

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/layover/layover/pkg/cite"
 )
 
 // The errors here complete the sentence "`id` gave …".
@@ -98,7 +100,7 @@ func errTooLong(limit int) error {
 }
 
 func errUnkeyed(typ string) error {
-	return fmt.Errorf("but type %s has no `key`, so an id has only one such message; set its `key` to what tells them apart", quote(typ))
+	return fmt.Errorf("but type %s has no `key`, so an id has only one such message; set its `key` to what tells them apart", cite.Quote(typ))
 }
 
 // kind names a value without giving its content.
@@ -122,21 +124,4 @@ func kind(v any) string {
 		return "a number out of range"
 	}
 	return "a number"
-}
-
-// clip keeps a reason short and printable, whatever text it cites.
-func clip(s string) string {
-	const longest = 160
-	if len(s) > longest {
-		s = s[:longest] + "…"
-	}
-	return strings.Join(strings.Fields(strings.ToValidUTF8(s, "")), " ")
-}
-
-func quote(s string) string {
-	const longest = 80
-	if len(s) > longest {
-		s = strings.ToValidUTF8(s[:longest], "") + "…"
-	}
-	return strconv.Quote(s)
 }
