@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/layover/layover/pkg/blob"
-	"github.com/layover/layover/pkg/parallel"
 )
 
 // The names that AWS's extended clients use, current first.
@@ -27,38 +25,6 @@ func Offload(ctx context.Context, blobs blob.Store, m Message) (Message, error) 
 		return m, nil
 	}
 	return offload(ctx, blobs, m)
-}
-
-// SendWhole is [Send] for messages of any size: those that the queue cannot carry are offloaded.
-// A queue may be set to take less than [MaxBytes], as older ones are, which shows only when it refuses.
-func SendWhole(ctx context.Context, s Sender, blobs blob.Store, queue string, messages []Message) []error {
-	const smallestLimit = 1 << 10
-	results := make([]error, len(messages))
-	send := func(indexes []int, fit func(context.Context, blob.Store, Message) (Message, error)) (refused []int) {
-		fitted := make([]Message, len(indexes))
-		parallel.Each(len(indexes), sendWidth, func(n int) { fitted[n], results[indexes[n]] = fit(ctx, blobs, messages[indexes[n]]) })
-		var places []int
-		var ready []Message
-		for n, i := range indexes {
-			if results[i] == nil {
-				places, ready = append(places, i), append(ready, fitted[n])
-			}
-		}
-		for n, err := range Send(ctx, s, queue, ready) {
-			if results[places[n]] = err; errors.Is(err, ErrInvalid) && len(ready[n].Body) > smallestLimit {
-				refused = append(refused, places[n])
-			}
-		}
-		return refused
-	}
-	all := make([]int, len(messages))
-	for i := range all {
-		all[i] = i
-	}
-	if refused := send(all, Offload); len(refused) > 0 {
-		send(refused, offload)
-	}
-	return results
 }
 
 func offload(ctx context.Context, blobs blob.Store, m Message) (Message, error) {

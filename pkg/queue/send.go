@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/layover/layover/pkg/blob"
 	"github.com/layover/layover/pkg/parallel"
 )
 
@@ -23,28 +25,66 @@ var ErrHeldBack = errors.New("an earlier message of its group was not sent")
 // one message of a group: SQS may take a later entry of a batch after failing an earlier one.
 func Send(ctx context.Context, s Sender, queue string, messages []Message) []error {
 	results := make([]error, len(messages))
+	inTurns(queue, messages, results, func(turn []int) { sendAtOnce(ctx, s, queue, messages, turn, results) })
+	return results
+}
+
+// SendWhole is [Send] for messages of any size: those that the queue cannot carry are offloaded.
+// A queue may be set to take less than [MaxBytes], as older ones are, which shows only when it refuses.
+func SendWhole(ctx context.Context, s Sender, blobs blob.Store, queue string, messages []Message) []error {
+	const smallestLimit = 1 << 10
+	results, fitted := make([]error, len(messages)), make([]Message, len(messages))
+	send := func(indexes []int, fit func(context.Context, blob.Store, Message) (Message, error)) (refused []int) {
+		parallel.Each(len(indexes), sendWidth, func(n int) {
+			i := indexes[n]
+			fitted[i], results[i] = fit(ctx, blobs, messages[i])
+		})
+		ready := slices.DeleteFunc(indexes, func(i int) bool { return results[i] != nil })
+		sendAtOnce(ctx, s, queue, fitted, ready, results)
+		return slices.DeleteFunc(ready, func(i int) bool {
+			return !errors.Is(results[i], ErrInvalid) || len(fitted[i].Body) <= smallestLimit
+		})
+	}
+	inTurns(queue, messages, results, func(turn []int) {
+		refused := send(turn, Offload)
+		send(refused, offload)
+	})
+	return results
+}
+
+// inTurns gives send each turn's messages, less those behind a failure that a retry may mend.
+func inTurns(queue string, messages []Message, results []error, send func(turn []int)) {
 	failed := map[string]bool{}
 	for _, turn := range Turns(len(messages), func(i int) (string, bool) { return messages[i].Group, IsFIFO(queue) }) {
 		var ready []int
 		for _, i := range turn {
-			switch size := messages[i].Size(); {
-			case size > MaxBytes:
-				results[i] = fmt.Errorf("%w: %d bytes is over the limit of %d", ErrInvalid, size, MaxBytes)
-			case failed[messages[i].Group]:
+			if failed[messages[i].Group] {
 				results[i] = ErrHeldBack
-			default:
+			} else {
 				ready = append(ready, i)
 			}
 		}
-		batches := split(messages, ready)
-		parallel.Each(len(batches), sendWidth, func(b int) { sendBatch(ctx, s, queue, messages, batches[b], results) })
-		for _, i := range ready {
+		send(ready)
+		for _, i := range turn {
 			if results[i] != nil && !errors.Is(results[i], ErrInvalid) {
 				failed[messages[i].Group] = true
 			}
 		}
 	}
-	return results
+}
+
+// sendAtOnce sends the messages at some indexes in concurrent batches, and sets their results.
+func sendAtOnce(ctx context.Context, s Sender, queue string, messages []Message, indexes []int, results []error) {
+	var ready []int
+	for _, i := range indexes {
+		if size := messages[i].Size(); size > MaxBytes {
+			results[i] = fmt.Errorf("%w: %d bytes is over the limit of %d", ErrInvalid, size, MaxBytes)
+		} else {
+			ready = append(ready, i)
+		}
+	}
+	batches := split(messages, ready)
+	parallel.Each(len(batches), sendWidth, func(b int) { sendBatch(ctx, s, queue, messages, batches[b], results) })
 }
 
 // Turns deals the indexes 0 to n-1 into sets that may go at once without reordering a FIFO group:
