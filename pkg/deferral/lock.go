@@ -14,9 +14,6 @@ import (
 	"github.com/layover/layover/pkg/store"
 )
 
-// maxReason keeps a wait within a write unit.
-const maxReason = 400
-
 // Lock is one receiver's hold on a message. As text it can pass to another process.
 type Lock struct {
 	Sequence Sequence
@@ -178,7 +175,7 @@ func (c *Client) Renew(ctx context.Context, lock Lock) (time.Time, error) {
 // DeadLetter sends a message to the stack's dead-letter queue with a reason, which is cut to 400 bytes.
 // If that queue does not take it at once, the sweeper sends it. It is safe to repeat.
 func (c *Client) DeadLetter(ctx context.Context, lock Lock, reason string) error {
-	if reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], ""); reason == "" {
+	if reason = join.ClipReason(reason); reason == "" {
 		reason = "dead-lettered by its receiver"
 	}
 	w, err := c.cfg.Engine.Force(ctx, lock.Sequence.ref(), join.OnTimeoutDeadLetter, reason, func(w join.Wait) error {

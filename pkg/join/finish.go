@@ -13,9 +13,9 @@ const (
 	maxBackoff   = time.Hour
 	// MaxPostponement is how long a release may go undelivered. Its needs are sure to last twice that.
 	MaxPostponement = Grace / 2
-	// maxReason keeps a wait within a write unit.
-	maxReason = 400
-	markTries = 5
+	// MaxReasonBytes keeps a wait within a write unit.
+	MaxReasonBytes = 400
+	markTries      = 5
 )
 
 // finish records how a send went. Its error is for the parcel's origin: a failed release is not
@@ -94,8 +94,7 @@ func (r *run) backOff(ctx context.Context, v *visit, cause error) error {
 			return false
 		}
 		if w.State == StateReleasing {
-			text := cause.Error()
-			w.Reason = strings.ToValidUTF8(text[:min(len(text), maxReason)], "")
+			w.Reason = ClipReason(cause.Error())
 		}
 		if abandon {
 			w.State, w.Attempts = StateAbandoning, 1
@@ -113,4 +112,9 @@ func (r *run) backOff(ctx context.Context, v *visit, cause error) error {
 		r.cfg.Observe(Event{Kind: Retried, Ref: w.Ref, Err: cause})
 	}
 	return err
+}
+
+// ClipReason cuts text to what a wait can keep as its reason.
+func ClipReason(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), MaxReasonBytes)], "")
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/layover/layover/pkg/rules"
 )
 
-// MaxReasonBytes keeps a wait within one write unit.
-const MaxReasonBytes = 400
-
 // AmbiguousError is the error for a selector that takes several waits.
 type AmbiguousError struct{ Refs []join.Ref }
 
@@ -59,8 +56,8 @@ type Forcing struct {
 // Force ends the one wait that a selector with an id takes. Repeating it is no error, but a wait
 // that has another outcome is a [join.NotWaitingError], and keeps it.
 func (o Waits) Force(ctx context.Context, f Forcing) (Forced, error) {
-	if len(f.Reason) > MaxReasonBytes {
-		return Forced{}, fmt.Errorf("the reason is over the limit of %d bytes", MaxReasonBytes)
+	if len(f.Reason) > join.MaxReasonBytes {
+		return Forced{}, fmt.Errorf("the reason is over the limit of %d bytes", join.MaxReasonBytes)
 	}
 	w, err := o.only(ctx, f.Selector)
 	if err != nil {
