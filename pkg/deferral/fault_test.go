@@ -50,8 +50,11 @@ func everyCrash(t *testing.T, test func(r *rig, dying *deferral.Client, engine *
 // checkListed fails if Peek cannot find a message that the engine has open.
 func (r *rig) checkListed(id string) {
 	r.t.Helper()
-	waits, err := r.engine.OpenWaits(r.ctx, nil)
-	r.ok(err)
+	var waits []join.OpenWait
+	for batch, err := range r.engine.OpenWaitsFrom(r.ctx, time.Time{}) {
+		r.ok(err)
+		waits = append(waits, batch...)
+	}
 	for _, w := range waits {
 		for _, f := range []deferral.Filter{{}, {ID: id}} {
 			if !slices.ContainsFunc(r.numbers(f, 10), func(seq deferral.Sequence) bool { return seq.String() == w.ID }) {

@@ -144,20 +144,6 @@ type OpenWait struct {
 	Due time.Time
 }
 
-// OpenWaits returns every unfinished wait, soonest due first. progress, if set, is told of each batch read.
-func (e *Engine) OpenWaits(ctx context.Context, progress func(n int)) ([]OpenWait, error) {
-	var waits []OpenWait
-	for batch, err := range e.OpenWaitsFrom(ctx, time.Time{}) {
-		if err != nil {
-			return nil, err
-		}
-		if waits = append(waits, batch...); progress != nil {
-			progress(len(batch))
-		}
-	}
-	return waits, nil
-}
-
 // OpenWaitsFrom yields the unfinished waits that are due at or after a time, soonest first, in batches
 // that never part those of one due time. It reads the due index, which may be a moment behind, and
 // never the table. Its reads start small and grow, so a caller that stops early pays little.
