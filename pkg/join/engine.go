@@ -127,5 +127,12 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
 // outlasts compares two TTLs, of which zero is never.
 func outlasts(a, b time.Time) bool { return !b.IsZero() && (a.IsZero() || a.Unix() > b.Unix()) }
