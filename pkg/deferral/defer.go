@@ -45,7 +45,7 @@ func (c *Client) Defer(ctx context.Context, d queue.Delivery, opts Options) (Seq
 		return 0, errors.New("defer: the delivery has no message ID")
 	}
 	// With the body in the origin, an ID that is used twice loses nothing.
-	seq, err := c.admit(ctx, d, opts, digest("defer", queuePath(d.Queue), d.ID, d.Body), true)
+	seq, err := c.admit(ctx, d, opts, join.Digest("defer", queuePath(d.Queue), d.ID, d.Body), true)
 	if err != nil {
 		return 0, fmt.Errorf("defer message %.100q: %w", d.ID, err)
 	}
@@ -74,7 +74,7 @@ func (c *Client) Schedule(ctx context.Context, s Send) (Sequence, error) {
 		return 0, errors.New("schedule: the message has no time")
 	}
 	d := queue.Delivery{Queue: s.Queue, Message: queue.Message{Body: s.Body, Attributes: s.Attributes, Group: s.Group}}
-	origin := digest("schedule", queuePath(s.Queue), cmp.Or(s.Key, rand.Text()), s.Body)
+	origin := join.Digest("schedule", queuePath(s.Queue), cmp.Or(s.Key, rand.Text()), s.Body)
 	seq, err := c.admit(ctx, d, Options{ID: s.ID, ReturnAt: s.At}, origin, s.Key != "")
 	if err != nil {
 		return 0, fmt.Errorf("schedule: %w", err)
@@ -84,7 +84,7 @@ func (c *Client) Schedule(ctx context.Context, s Send) (Sequence, error) {
 
 // admit stores a message under a number of its own. The ticket, if the origin may come again, is
 // written first, so that a repeat after a crash finishes the same message.
-func (c *Client) admit(ctx context.Context, d queue.Delivery, opts Options, origin []byte, repeatable bool) (Sequence, error) {
+func (c *Client) admit(ctx context.Context, d queue.Delivery, opts Options, origin [16]byte, repeatable bool) (Sequence, error) {
 	terms, deadline, err := opts.terms(c.cfg.Now())
 	if err != nil {
 		return 0, err
@@ -125,7 +125,7 @@ func (c *Client) admit(ctx context.Context, d queue.Delivery, opts Options, orig
 		}
 		terms.Listings = listings(seq, opts.ID)
 		err = c.cfg.Engine.Admit(ctx, join.Entry{
-			Ref: seq.ref(), Hash: origin, Deadline: deadline,
+			Ref: seq.ref(), Hash: origin[:], Deadline: deadline,
 			Message: join.Message{Payload: payload, Attributes: d.Attributes, Terms: &terms, Retention: retention},
 		})[0]
 	}

@@ -2,7 +2,6 @@ package deferral
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -26,18 +25,9 @@ const (
 	shards = 16
 )
 
-// digest stands for its parts, whatever their length and characters.
-func digest(parts ...string) []byte {
-	hash := sha256.New()
-	for _, part := range parts {
-		fmt.Fprintf(hash, "%d:%s", len(part), part)
-	}
-	return hash.Sum(nil)[:16]
-}
-
 func orderPartition(shard int) string { return orderPrefix + strconv.Itoa(shard) }
 
-func idPartition(id string) string { return idPrefix + hex.EncodeToString(digest(id)) }
+func idPartition(id string) string { return fmt.Sprintf("%s%x", idPrefix, join.Digest(id)) }
 
 // sortKey has one length, so it orders as the number does.
 func sortKey(seq Sequence) string { return fmt.Sprintf("%019d", seq) }
@@ -51,9 +41,9 @@ func listings(seq Sequence, id string) []store.Key {
 }
 
 // ticket returns the number of an origin, giving it one if it has none, or has the one that is taken.
-func (c *Client) ticket(ctx context.Context, origin []byte, taken Sequence, until time.Time) (Sequence, error) {
+func (c *Client) ticket(ctx context.Context, origin [16]byte, taken Sequence, until time.Time) (Sequence, error) {
 	ours := store.Item{
-		Key:   store.Key{Partition: ticketPrefix + hex.EncodeToString(origin), Sort: "number"},
+		Key:   store.Key{Partition: ticketPrefix + hex.EncodeToString(origin[:]), Sort: "number"},
 		Token: store.NewToken(), Expires: until, Data: binary.BigEndian.AppendUint64([]byte{format}, uint64(c.draw())),
 	}
 	for {

@@ -107,10 +107,16 @@ func shardOf(key store.Key) int {
 func (r Ref) ReleaseID() string { return digest(r.ID, r.Type, r.Key) }
 
 func digest(parts ...string) string {
+	sum := Digest(parts...)
+	return hex.EncodeToString(sum[:])
+}
+
+// Digest stands for its parts, whatever their length and characters. It is in stored keys, so it cannot change.
+func Digest(parts ...string) [16]byte {
 	text := make([]byte, 0, 128)
 	for _, part := range parts {
 		text = append(append(strconv.AppendInt(text, int64(len(part)), 10), ':'), part...)
 	}
 	sum := sha256.Sum256(text)
-	return hex.EncodeToString(sum[:16])
+	return [16]byte(sum[:16])
 }
