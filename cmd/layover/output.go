@@ -8,10 +8,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode/utf16"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/schollz/progressbar/v3"
@@ -132,7 +130,6 @@ func isNumber(cell any) bool {
 	return ok
 }
 
-// encode writes JSON in which whatever a terminal would obey is an escape. The value is the same.
 func (p *page) encode(v any) error {
 	var raw bytes.Buffer
 	encoder := json.NewEncoder(&raw)
@@ -141,15 +138,7 @@ func (p *page) encode(v any) error {
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
-	for _, r := range raw.String() {
-		if r == '\n' || strconv.IsGraphic(r) {
-			p.text.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&p.text, `\u%04x`, unit)
-		}
-	}
+	p.text.WriteString(printableJSON(raw.String()))
 	return nil
 }
 

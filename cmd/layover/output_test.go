@@ -1,12 +1,18 @@
 package main
 
 import (
+	"bufio"
+	"context"
 	"encoding/json"
 	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/layover/layover/pkg/join"
+	"github.com/layover/layover/pkg/messagefile"
+	"github.com/layover/layover/pkg/rules"
 )
 
 var hostileTexts = []string{
@@ -29,6 +35,27 @@ func TestAPageHoldsOnlyText(t *testing.T) {
 		var decoded string
 		if err := json.Unmarshal(encoded.text.Bytes(), &decoded); err != nil || decoded != text {
 			t.Errorf("%q came back from JSON as %q, %v", text, decoded, err)
+		}
+	}
+}
+
+func TestRunShowsATerminalOnlyText(t *testing.T) {
+	const id = "\x7f\u009b2J\u202e"
+	var shown strings.Builder
+	job := runJob{
+		rules: rules.Default(), out: bufio.NewWriter(&shown), live: true,
+		messages: func(yield func(messagefile.Entry, error) bool) {
+			messagefile.Read("f", strings.NewReader(`{"type":"a","id":"`+id+`"}`))(yield)
+		},
+	}
+	for _, do := range []func(context.Context) (string, error){job.replay, job.explain} {
+		shown.Reset()
+		if _, err := do(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		var ref join.Ref
+		if err := json.Unmarshal([]byte(shown.String()), &ref); err != nil || ref.ID != id || printableLines(shown.String()) != shown.String() {
+			t.Errorf("%q, %v", shown.String(), err)
 		}
 	}
 }

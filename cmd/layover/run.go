@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"os"
 	"os/signal"
@@ -99,7 +98,7 @@ type runJob struct {
 	source   string
 	out      *bufio.Writer
 	text     bool
-	live     bool // someone is watching, so flush after each message
+	live     bool // out is a terminal, and is flushed after each message
 }
 
 // each calls do with every message, and returns how many there were.
@@ -121,16 +120,22 @@ func (j runJob) each(ctx context.Context, do func(messagefile.Entry) error) (int
 	return count, nil
 }
 
+// writeJSON writes a line. A pipe gets the very bytes that a queue would.
+func (j runJob) writeJSON(line string) {
+	if j.live {
+		line = printableJSON(line)
+	}
+	_, _ = j.out.WriteString(line)
+	_ = j.out.WriteByte('\n')
+}
+
 func (j runJob) replay(ctx context.Context) (summary string, err error) {
 	if os.Getenv("GOGC") == "" {
 		// Nearly all that a replay stores lives to the end, so frequent collections find little.
 		debug.SetGCPercent(200)
 	}
 	story := newStory(j.rules, j.out)
-	cfg := replay.Config{Rules: j.rules, Observe: story.count, Emit: func(s replay.Sent) {
-		_, _ = io.WriteString(j.out, s.Body)
-		_ = j.out.WriteByte('\n')
-	}}
+	cfg := replay.Config{Rules: j.rules, Observe: story.count, Emit: func(s replay.Sent) { j.writeJSON(s.Body) }}
 	if j.text {
 		cfg.Observe, cfg.Emit = story.tellEvent, story.tellOutcome
 	}

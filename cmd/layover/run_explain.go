@@ -24,7 +24,8 @@ type explanation struct {
 }
 
 func (j runJob) explain(ctx context.Context) (summary string, err error) {
-	encoder := json.NewEncoder(j.out)
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
 	rejected := 0
 	count, err := j.each(ctx, func(entry messagefile.Entry) error {
@@ -42,9 +43,13 @@ func (j runJob) explain(ctx context.Context) (summary string, err error) {
 			e := explanationOf(entry.Line, result)
 			if j.text {
 				_, _ = fmt.Fprintf(j.out, "line %-4d %-6s  %s\n", e.Line, e.Action, printable(e.text()))
-			} else if err := encoder.Encode(e); err != nil {
+				continue
+			}
+			line.Reset()
+			if err := encoder.Encode(e); err != nil {
 				return err
 			}
+			j.writeJSON(strings.TrimSuffix(line.String(), "\n"))
 		}
 		return nil
 	})

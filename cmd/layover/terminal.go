@@ -1,9 +1,11 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/term"
@@ -33,6 +35,21 @@ func printableLines(s string) string {
 		lines[i] = line[:len(line)-len(text)] + printable(text)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// printableJSON writes as an escape whatever a terminal would obey in JSON text. The value is the same.
+func printableJSON(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if r == '\n' || strconv.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
 }
 
 func isTerminal(stream any) bool {
