@@ -40,7 +40,7 @@ type Sent struct {
 	Sent int `json:"sent"`
 	// Queues counts by the name of the queue.
 	Queues map[string]int `json:"queues"`
-	// Large counts the bodies that went behind an S3 pointer.
+	// Large counts the bodies that went behind an S3 pointer because no queue could carry them.
 	Large int `json:"large"`
 	Refusals
 }
