@@ -12,7 +12,6 @@ import (
 	"github.com/layover/layover/pkg/deferral"
 	"github.com/layover/layover/pkg/join"
 	"github.com/layover/layover/pkg/queue"
-	"github.com/layover/layover/pkg/rules"
 )
 
 func init() { register(newDeferredCommand) }
@@ -47,13 +46,6 @@ func (f *stackFlags) openDeferred(ctx context.Context) (deployment, *deferral.Cl
 	}
 	client, err := deferral.New(deferral.Config{Engine: engine, Store: cfg.Store, Blobs: cfg.Blobs, Now: cfg.Now})
 	return d, client, err
-}
-
-func addDurationFlag(cmd *cobra.Command, into *time.Duration, name, usage string) {
-	cmd.Flags().Func(name, usage, func(s string) (err error) {
-		*into, err = rules.ParseDuration(s)
-		return err
-	})
 }
 
 // deferredFilter is the flags that select messages.

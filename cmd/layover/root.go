@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -54,6 +55,14 @@ func buildVersion() string {
 		built = info.Main.Version
 	}
 	return cmp.Or(version, built, "(devel)")
+}
+
+// addDurationFlag takes a duration as the rules do, days included.
+func addDurationFlag(cmd *cobra.Command, into *time.Duration, name, usage string) {
+	cmd.Flags().Func(name, usage, func(s string) (err error) {
+		*into, err = rules.ParseDuration(s)
+		return err
+	})
 }
 
 const defaultRulesFile = "layover.yaml"

@@ -31,10 +31,7 @@ the order of the sweeper's next checks, and each is shown oldest first.`,
 	flags, out := addStackFlags(cmd), addOutput(cmd)
 	var q operate.Query
 	cmd.Flags().StringVar(&q.Type, "type", "", "only waits of this `TYPE`")
-	cmd.Flags().Func("older-than", "only waits at least this old: a `DURATION` such as 90s, 1h or 2d", func(s string) (err error) {
-		q.OlderThan, err = rules.ParseDuration(s)
-		return err
-	})
+	addDurationFlag(cmd, &q.OlderThan, "older-than", "only waits at least this old: a `DURATION` such as 90s, 1h or 2d")
 	cmd.Flags().StringVar(&q.Missing.Type, "missing", "", "only waits that lack a message of this `TYPE`")
 	cmd.Flags().StringVar(&q.Missing.ID, "missing-id", "", "only waits that lack a message of this `ID`")
 	cmd.Flags().IntVarP(&q.Limit, "limit", "n", 50, "at most `N` waits; 0 is all")
