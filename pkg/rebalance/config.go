@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/layover/layover/pkg/queue"
-	"github.com/layover/layover/pkg/rebalance/internal/yamlfile"
+	"github.com/layover/layover/pkg/yamlfile"
 )
 
 const (

@@ -51,18 +51,28 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"queues: [a]":                            `f:2: group "g" needs 2 to 500 queues`,
 		"queues: a, b":                           `f:3: "queues" must be a list`,
 		"queues: [a, [[b]]]":                     `f:3: queue name "" must be`,
-		"queue: [a, b]":                          `f:3: unknown key "queue"; the keys here are dry_run,`,
+		"queue: [a, b]":                          `f:3: unknown key "queue"; did you mean "queues"?`,
+		"members: [a, b]":                        `f:3: unknown key "members"; the keys here are dry_run,`,
+		"queues: [a, b]\n\tweight: 2":            `indent with spaces, not tabs`,
+		"queues: [a, “b”]":                       `f:3: queue name "“b”" must be 1 to 80 letters, digits, hyphens or underscores (this line holds`,
 		"weight: .nan":                           `f:3: "weight" must be a plain number from 0.01 to 100`,
 		"max_moves_per_hour: 1,000":              `f:3: "max_moves_per_hour" must be a plain number`,
 		"max_moves_per_hour: 1.5":                `must be a whole number`,
 		"hours: {24: 1}":                         `f:3: a key of "hours" must be a plain number from 0 to 23`,
 		"dry_run:":                               `f:3: "dry_run" must be true or false`,
 		"spread: evenly":                         `f:3: "spread" must be capacity or even`,
-		"queues: [a, b]\n---\nrebalance: {h: 1}": `f:5: a second document`,
+		"queues: [a, b]\n---\nrebalance: {h: 1}": `f:4: a second YAML document`,
 	} {
 		if _, err := Parse("f", []byte("rebalance:\n  g:\n    "+settings)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", settings, err, want)
 		}
+	}
+}
+
+func TestGroupsCanShareSettingsByAMerge(t *testing.T) {
+	config, err := Parse("f", []byte("x-shared: &s {weight: 2, dry_run: true}\nrebalance: {g: {<<: *s, weight: 3, queues: [a, b]}}"))
+	if err != nil || config.Groups[0].Weight != 3 || !config.Groups[0].DryRun {
+		t.Errorf("%+v, %v", config, err)
 	}
 }
 
