@@ -102,10 +102,8 @@ func (o options) read(template []byte) (request, error) {
 	if err != nil {
 		return r, err
 	}
-	if r.parameters, err = parseParameters(src, r.declared); err != nil {
-		return r, fmt.Errorf("%s: %w", o.parameters, err)
-	}
-	return r, nil
+	r.parameters, err = parseParameters(o.parameters, src, r.declared)
+	return r, err
 }
 
 // runSAM builds in a folder of its own, so that several stacks can be deployed at once.

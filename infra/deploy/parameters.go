@@ -1,16 +1,15 @@
 package main
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/layover/layover/pkg/yamlfile"
 )
 
 // parameters is parameters.yaml.
@@ -64,26 +63,32 @@ func parseDeclarations(template []byte) (map[string]declaration, error) {
 var destinationName = regexp.MustCompile(`^[^,=\s]+$`)
 
 // parseParameters refuses a name that the template lacks, which SAM would pass over in silence.
-func parseParameters(src []byte, declared map[string]declaration) (parameters, error) {
+func parseParameters(path string, src []byte, declared map[string]declaration) (parameters, error) {
+	const example = "write it like this:\n  Sources: [orders, payments]\n  Destinations: {billing: invoices}"
 	var p parameters
-	decoder := yaml.NewDecoder(bytes.NewReader(src))
-	if err := decoder.Decode(&p); err != nil && !errors.Is(err, io.EOF) {
-		return p, fmt.Errorf("%w\nwrite it like this:\n  Sources: [orders, payments]\n  Destinations: {billing: invoices}", err)
+	file, err := yamlfile.Open(path, src)
+	if err != nil {
+		return p, fmt.Errorf("%w\n%s", err, example)
 	}
-	var second any
-	if err := decoder.Decode(&second); second != nil || err != nil && !errors.Is(err, io.EOF) {
-		return p, errors.New("there is a second YAML document: remove the --- line")
+	if file.Root == nil {
+		return p, nil
+	}
+	if err := file.Root.Decode(&p); err != nil {
+		return p, fmt.Errorf("%s: %w\n%s", path, err, example)
 	}
 	settable := slices.DeleteFunc(slices.Sorted(maps.Keys(declared)), func(name string) bool { return declared[name].derived() })
-	for name := range p.Rest {
-		if !slices.Contains(settable, name) {
-			return p, fmt.Errorf("%q is not a parameter that you can set: choose from %s", name, strings.Join(settable, ", "))
+	for _, e := range file.Entries(file.Root, "the file", "`Sources: [orders]`") {
+		if _, other := p.Rest[e.Key]; other && !slices.Contains(settable, e.Key) {
+			file.Fail(e.Line, "%q is not a parameter that you can set: choose from %s", e.Key, strings.Join(settable, ", "))
+		}
+		if e.Key != "Destinations" {
+			continue
+		}
+		for _, d := range file.Entries(e.Value, "`Destinations`", "`{billing: invoices}`") {
+			if !destinationName.MatchString(d.Key) || p.Destinations[d.Key] == "" {
+				file.Fail(d.Line, "destination %q needs a queue, and a name with no space, comma or equals sign", d.Key)
+			}
 		}
 	}
-	for name, queue := range p.Destinations {
-		if !destinationName.MatchString(name) || queue == "" {
-			return p, fmt.Errorf("destination %q needs a queue, and a name with no space, comma or equals sign", name)
-		}
-	}
-	return p, nil
+	return p, file.Err()
 }

@@ -52,7 +52,7 @@ func planFor(t *testing.T, file string, rebalanced ...string) (*plan, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	given, err := parseParameters([]byte(file), declared)
+	given, err := parseParameters("f", []byte(file), declared)
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +118,8 @@ func TestOrdinaryFilesReadLikeCleanOnes(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	for file, want := range map[string]string{
 		"Source: [orders]":                "not a parameter that you can set: choose from",
+		"Sources: a\nTimout: 9":           `f:2: "Timout" is not a parameter`,
+		"Sources:\n\t- a":                 "indent with spaces",
 		"Joins: false":                    "not a parameter that you can set",
 		"Destinations: billing=invoices":  "write it like this",
 		"Destinations: {billing: }":       "needs a queue",
