@@ -133,7 +133,7 @@ func (o options) runSAM(ctx context.Context, env []string, template []byte, valu
 	return run(ctx, env, o.sam, append([]string{
 		"deploy", "--template-file", filepath.Join(build, "template.yaml"), "--stack-name", o.stack,
 		"--parameter-overrides", "file://" + overrides,
-		"--capabilities", "CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND", "--no-fail-on-empty-changeset",
+		"--capabilities", "CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND", "--no-fail-on-empty-changeset", "--no-progressbar",
 	}, deployFlags...)...)
 }
 
