@@ -66,6 +66,7 @@ test: ## Run every test that needs only Go and Python
 # These run beside the emulator's tests, which mostly wait, but whose calls time out if it is starved.
 test-unit: ## Run the Go-only tests, with the race detector
 	CGO_ENABLED=1 nice -n 19 go test -race -vet=off ./...
+	go test -vet=off ./pkg/join -run TestWorkIsLinear -shapes
 
 # The packages that have tests behind the emulator tag.
 EMULATOR_TESTS = $(sort $(patsubst %/,./%,$(dir $(shell grep -rl --include='*_test.go' '^//go:build emulator' $(patsubst %/,%,$(wildcard */))))))

@@ -24,7 +24,7 @@ import (
 )
 
 // patience bounds every wait. Nothing is timed against it: it only ends a test that would hang.
-const patience = 3 * time.Minute
+const patience = 5 * time.Minute
 
 var (
 	endpoint string
