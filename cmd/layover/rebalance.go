@@ -124,6 +124,8 @@ func showDecision(p *page, d rebalance.Decision) {
 		}
 		if s.Stalled {
 			wait = "no consumer"
+		} else if s.Failing {
+			wait = "failing"
 		}
 		rows = append(rows, []any{s.Queue, s.Visible, s.InFlight, score, wait, blankZero("%.0f", s.Priority), s.Move, s.Outlook})
 	}

@@ -40,6 +40,8 @@ type Status struct {
 	Hot   bool    `json:"hot"`
 	// Stalled says that it has no consumer.
 	Stalled bool `json:"stalled"`
+	// Failing says that its consumer does not finish what it takes, so it is given nothing.
+	Failing bool `json:"failing"`
 	// Rate is the drain rate that it has shown, net of arrivals.
 	Rate float64 `json:"rate"`
 	// Wait is the fewest seconds that a hot or fed queue could need on its own.

@@ -1,6 +1,7 @@
 package rebalance
 
 import (
+	"slices"
 	"time"
 
 	"github.com/layover/layover/pkg/queue"
@@ -29,14 +30,17 @@ func (g *group) detect(at time.Time, readings []*queue.Depth) Decision {
 		Threshold: g.History.threshold(), HourWeight: g.History.hourWeight(&g.Hours), TopicWeight: g.Weight,
 	}
 	var routine forest
+	feeding := slices.ContainsFunc(g.tracks, func(t *track) bool { return t.Trusted && t.Gift > 0 })
 	for i, t := range g.tracks {
 		status := &d.Queues[i]
 		status.Queue = queue.Name(g.Queues[i])
 		if readings[i] == nil {
-			*t = track{Barred: max(t.Barred, now+SampleEvery.Seconds())}
+			*t = track{Barred: max(t.Barred, now+SampleEvery.Seconds()), standing: t.standing}
 			continue
 		}
-		if wasSilent := t.Silent > 0; !t.observe(now, elapsed, *readings[i]) {
+		wasSilent := t.Silent > 0
+		busy := t.observe(now, elapsed, *readings[i])
+		if t.judge(now, g.Lag); !busy {
 			if t.Burden > 0 && !t.hot() && t.Net == 0 {
 				g.History.learn(t.Burden)
 			}
@@ -49,12 +53,16 @@ func (g *group) detect(at time.Time, readings []*queue.Depth) Decision {
 				routine = g.History.forest()
 			}
 			if status.Score = routine.score(t.Burden); overdue || status.Score > d.Threshold {
-				t.Score = max(status.Score, d.Threshold)
+				t.Score, t.Onset = max(status.Score, d.Threshold), t.depth.Visible
 				g.History.learn(t.Burden)
 			}
 		}
+		if t.hot() {
+			t.attend(now, feeding)
+		}
 		status.Visible, status.InFlight, status.Rate = t.depth.Visible, t.depth.InFlight, t.Rate
 		status.Score, status.Hot, status.Stalled = max(status.Score, t.Score), t.hot(), t.stalled()
+		status.Failing = t.failing()
 		if t.hot() || t.Gift > 0 {
 			d.Verdict = Watching
 		}
@@ -67,8 +75,9 @@ func (g *group) detect(at time.Time, readings []*queue.Depth) Decision {
 
 // rest forgets what was measured for an incident that is over: the next may find other consumers.
 func (g *group) rest() {
-	g.Lag = staleness{}
+	g.Lag, g.Counted = staleness{}, 0
 	for _, t := range g.tracks {
+		t.standing = standing{}
 		if !t.busy() {
 			t.Rate, t.Saturated = 0, false
 		}

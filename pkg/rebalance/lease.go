@@ -30,6 +30,8 @@ type state struct {
 	Lag    staleness        `json:",omitzero"`
 	// Read is the time of the last reading, and Moved that of the last move.
 	Read, Moved seconds
+	// Counted is when the consumers' counts were last asked for.
+	Counted seconds `json:",omitzero"`
 	// Spent counts the moves made in the clock hour SpentHour.
 	Spent     int
 	SpentHour int64

@@ -130,7 +130,7 @@ func TestTheTopicCoefficientDelaysButDoesNotVeto(t *testing.T) {
 
 func TestTheLongestWaitIsServedFirst(t *testing.T) {
 	d := watch(testGroup(4), backlog{20_000, 300}, backlog{5000, 10})
-	if d.Queues[0].Move != 0 || d.Queues[1].Move != -2*probe {
+	if d.Queues[0].Move != 0 || d.Queues[1].Move != -2 {
 		t.Errorf("%+v", d.Queues)
 	}
 }
@@ -157,6 +157,7 @@ func TestGiftsAreSpreadByCapacityOrEvenly(t *testing.T) {
 		g := testGroup(3)
 		g.Even, g.tracks[0].Score = even, 0.9
 		*g.tracks[1], *g.tracks[2] = track{Rate: 10, Saturated: true}, track{Rate: 30, Saturated: true}
+		g.tracks[1].Trusted, g.tracks[2].Trusted = true, true
 		d := watch(g, backlog{10_000, 10})
 		if got := [2]int{d.Queues[1].Move, d.Queues[2].Move}; got != want {
 			t.Errorf("even %v: %v, want %v", even, got, want)

@@ -11,11 +11,11 @@ import (
 const (
 	// gate is the priority that makes a hot queue a source: seconds saved, times its score and weights.
 	gate = 15
-	// The gate doubles over driftTime: backlogs that began equal drift apart by chance alone.
+	// The gate rises by as much again in each driftTime: backlogs drift apart by chance alone.
 	driftTime seconds = 1000
-	// probe is the first gift to a queue whose rate is unknown.
+	// probe is the first gift after its trial to a queue whose rate is unknown.
 	probe = 40
-	// leastGain is the smallest difference in waits that a further step is made for.
+	// leastGain is the smallest difference in waits that a further step is made for, with fresh readings.
 	leastGain seconds = 5
 	// longestWait stands for never, in a priority.
 	longestWait seconds = 24 * 60 * 60
@@ -87,6 +87,11 @@ func (g *group) plan(now seconds, d *Decision, budget int) (leisure seconds) {
 		rooms[v.index] = v.room(min(level, max(horizon, queue.MaxBatch/v.rate)))
 	}
 	gifts := apportion(rooms, budget, g.Even)
+	for i, t := range g.tracks {
+		if !t.Trusted {
+			gifts[i] = min(gifts[i], 1)
+		}
+	}
 	wanted := sum(gifts)
 	for _, v := range sources {
 		take := min(wanted, int(math.Ceil(v.excess(level))))
@@ -113,7 +118,10 @@ func (g *group) sources(now seconds, d *Decision) (sources []vessel) {
 		if !t.hot() {
 			lag += leastGain // a message that has moved once needs a better reason to move again
 		}
-		v := vessel{i, t.left(t.fastest, lag), t.fastest, float64(limit)}
+		// A source whose consumer is drawn away by the gifts keeps what it loses while they last.
+		lag += g.Lag.horizon() / 2 * (1 - 1/t.slowdown())
+		rate := max(t.fastest, t.Solo)
+		v := vessel{i, t.left(rate, lag), rate, float64(limit)}
 		d.Queues[i].Wait = min(v.wait(), longestWait)
 		sources = append(sources, v)
 	}
@@ -139,11 +147,18 @@ func (g *group) targets(now seconds, sources []vessel) (targets []vessel) {
 		if !t.busy() && !t.Saturated && mayProbe {
 			rate = max(rate, probe/g.Lag.horizon())
 		}
-		if rate > 0 && now >= t.Barred && !t.stalled() {
+		if rate > 0 && now >= t.Barred && !t.stalled() && t.mayTake() {
 			targets = append(targets, vessel{index: i, backlog: t.left(t.Rate, g.Lag.Most), rate: rate})
 		}
 	}
 	return targets
+}
+
+// beganEqual reports whether every queue became hot with the same backlog, as far as readings can tell.
+func (g *group) beganEqual() bool {
+	byOnset := func(a, b *track) int { return a.Onset - b.Onset }
+	least, most := slices.MinFunc(g.tracks, byOnset).Onset, slices.MaxFunc(g.tracks, byOnset).Onset
+	return least > 0 && float64(most-least) <= 2*readingError*float64(most+least)
 }
 
 // admit keeps the sources that are worth serving, highest priority first.
@@ -153,11 +168,16 @@ func (g *group) admit(now seconds, d *Decision, sources, targets []vessel, short
 	if !slices.ContainsFunc(targets, func(v vessel) bool { return !g.tracks[v.index].Saturated }) {
 		level = waterLevel(sources, targets)
 	}
+	// Only between backlogs that began equal is a difference of any size put down to drift.
+	highest := 2.0
+	if g.beganEqual() {
+		highest = math.Inf(1)
+	}
 	sources = slices.DeleteFunc(sources, func(v vessel) bool {
 		t, status := g.tracks[v.index], &d.Queues[v.index]
 		status.Priority = max(t.Score, d.Threshold) * d.HourWeight * d.TopicWeight * clamp(v.wait()-level, 0, longestWait)
-		t.Source = t.Source || t.hot() && status.Priority >= gate*min(1+(now-t.Since)/driftTime, 2) && shortest <= g.Lag.horizon()
-		return !t.Source && t.Gift == 0 || v.wait() < shortest+leastGain
+		t.Source = t.Source || t.hot() && status.Priority >= gate*min(1+(now-t.Since)/driftTime, highest) && shortest <= g.Lag.horizon()
+		return !t.Source && t.Gift == 0 || v.wait() < shortest+g.Lag.margin()
 	})
 	slices.SortStableFunc(sources, func(a, b vessel) int {
 		return cmp.Compare(d.Queues[b.index].Priority, d.Queues[a.index].Priority)
@@ -167,11 +187,12 @@ func (g *group) admit(now seconds, d *Decision, sources, targets []vessel, short
 
 // outlook estimates all that will move. Until every consumer is measured, it takes them to be equal.
 func (g *group) outlook(now seconds, d *Decision, admitted []vessel) {
-	measured := !slices.ContainsFunc(g.tracks, func(t *track) bool { return t.Rate == 0 && !t.stalled() && now >= t.Barred })
+	useless := func(t *track) bool { return t.stalled() || now < t.Barred || t.failing() }
+	measured := !slices.ContainsFunc(g.tracks, func(t *track) bool { return t.Rate == 0 && !useless(t) })
 	var sources, targets []vessel
 	for i, t := range g.tracks {
 		v := vessel{index: i, backlog: float64(t.backlog), rate: 1, limit: float64(t.depth.Visible)}
-		if t.stalled() || now < t.Barred {
+		if useless(t) {
 			v.rate = standstill
 		} else if measured {
 			v.rate = t.Rate

@@ -3,6 +3,7 @@
 // It works in steps. It reads a group's depths, finds the hot queues (detect.go), works out what
 // each target can do before the next step (plan.go), moves that (mover.go), and waits until the
 // readings show it (staleness.go). How fast each queue then drained sizes the next step (track.go).
+// A target gets one message until its consumer is seen to finish one (trial.go).
 package rebalance
 
 import (
@@ -35,6 +36,8 @@ type Rebalancer struct {
 	Clock  Clock
 	// Volumes feeds the adaptive threshold and the learned hour coefficients. Without it they are neutral.
 	Volumes Volumes
+	// Inspector helps to tell failing consumers from good ones. Without it, a queue that is never empty gets only its trial.
+	Inspector Inspector
 	// Workers is [DefaultWorkers] if zero.
 	Workers int
 

@@ -162,8 +162,8 @@ func TestAConsumerThatFailsEverythingIsNotCapacity(t *testing.T) {
 	if err := r.schedule(b, 400*time.Second, time.Hour); err != nil {
 		t.Error(err)
 	}
-	// Only what it was tried with is at risk.
-	if lost := len(r.Peek("dead")) + len(r.Peek("c")); lost > 100 || len(r.consumed) != 3000-lost {
+	// Only its trial is at risk.
+	if lost := len(r.Peek("dead")) + len(r.Peek("c")); lost > 1 || len(r.consumed) != 3000-lost {
 		t.Errorf("%d went to the failing consumer, and %d were consumed", lost, len(r.consumed))
 	}
 }
@@ -182,8 +182,8 @@ func TestTheHeavierTopicIsServedFirst(t *testing.T) {
 			}
 			return false
 		}
-		// After the two echoes, both groups make their first step in the same round.
-		if err := r.schedule(b, 10*time.Second, time.Hour); err != nil || sources[2] != heavy || sources[3] != heavy {
+		// After the two echoes, both groups make their trial in the same round, and then their step of four batches.
+		if err := r.schedule(b, 10*time.Second, time.Hour); err != nil || sources[2] != heavy || strings.Join(sources[4:8], "") != strings.Repeat(heavy, 4) {
 			t.Errorf("%s is heavier: %v, %v", heavy, sources, err)
 		}
 	}

@@ -27,6 +27,10 @@ type staleness struct {
 // from readings that show this one, and no more, since all that is given may prove misplaced.
 func (s staleness) horizon() seconds { return 3*(s.Most+round) + 2*round }
 
+// margin is the smallest difference in waits that is worth a step. Each of the two is worked out
+// across the lag, from a rate that may be a tenth off.
+func (s staleness) margin() seconds { return max(leastGain, s.Most/5) }
+
 // An echo is a measurement of staleness that is under way.
 type echo struct {
 	queue  int
@@ -35,12 +39,14 @@ type echo struct {
 }
 
 // startEcho returns the job that starts a measurement. The message comes from a source, and goes to
-// a target that is plainly alive, or else back where it was. Other delayed messages would drown it.
+// a target that is plainly alive, as its trial. Failing that it goes back where it was, and loses its
+// place in line. Other delayed messages would drown it.
 func (g *group) startEcho(now seconds, d Decision) []job {
 	from := slices.IndexFunc(d.Queues, func(s Status) bool { return s.Move < 0 })
 	to := from
 	for i, t := range g.tracks {
-		if d.Queues[i].Move > 0 && t.depth.InFlight > 0 && t.depth.Delayed == 0 {
+		alive := t.Vouched > 0 || t.depth.InFlight > 0 && (to == from || g.tracks[to].Vouched == 0)
+		if d.Queues[i].Move > 0 && alive && t.mayTake() && t.depth.Delayed == 0 {
 			to = i
 		}
 	}

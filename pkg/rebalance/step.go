@@ -1,6 +1,7 @@
 package rebalance
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,7 +30,14 @@ func (r *run) step(ctx context.Context, g *group) Decision {
 	if d.Verdict == Quiet {
 		g.echo, g.active, g.unfinished = nil, false, false
 	} else {
+		if g.Lag.Most != 0 {
+			r.inspect(ctx, g)
+		}
 		g.decide(r.now(), &d)
+	}
+	if d.Verdict == Measuring && g.echo == nil {
+		r.inspect(ctx, g)
+		g.pending, g.expires = g.startEcho(r.now(), d), now+worstLag
 	}
 	if !g.active {
 		g.next = now + SampleEvery.Seconds()
@@ -47,24 +55,21 @@ func (g *group) decide(now seconds, d *Decision) {
 	}
 	budget := max(g.MaxMoves-g.Spent, 0)
 	leisure := g.plan(now, d, budget)
-	fed := slices.ContainsFunc(g.tracks, func(t *track) bool { return t.Gift > 0 })
+	fed := slices.ContainsFunc(g.tracks, func(t *track) bool { return t.Gift > 0 || t.Tried != 0 })
 	g.active = fed || g.echo != nil || leisure < SampleEvery.Seconds()+g.Lag.horizon()
 	g.unfinished = true
 	switch {
 	case budget == 0:
 		d.Verdict, g.active, g.unfinished = Capped, false, false
 	case d.Moves() == 0:
-	case now < g.Moved+g.Lag.Most+stalledReadings*round && slices.ContainsFunc(g.tracks, (*track).inDoubt):
-		// A few more readings will tell if it is dead, and this step can then take its gift back.
+	case g.awaits(now):
 		for i := range d.Queues {
 			d.Queues[i].Move = 0
 		}
 	case g.DryRun:
 		d.Verdict, g.active, g.unfinished = WouldMove, false, false
 	case g.Lag.Most == 0:
-		if d.Verdict = Measuring; g.echo == nil {
-			g.pending, g.expires = g.startEcho(now, *d), now+worstLag
-		}
+		d.Verdict = Measuring
 	default:
 		d.Verdict = Moving
 		g.pending, g.expires = g.jobs(*d), now+g.Lag.horizon()
@@ -74,6 +79,17 @@ func (g *group) decide(now seconds, d *Decision) {
 			}
 		}
 	}
+}
+
+// awaits reports whether a step should wait for a few more readings, since there are none while it settles.
+func (g *group) awaits(now seconds) bool {
+	return slices.ContainsFunc(g.tracks, func(t *track) bool {
+		// They will tell if a fed queue is dead, and the step can then take its gift back.
+		dying := t.inDoubt() && now < g.Moved+g.Lag.Most+stalledReadings*round
+		// The first reading after the step would be too late to pass a trial.
+		closing := t.Tried != 0 && g.Lag.Most != 0 && now > t.Tried+t.window() && !t.stalled()
+		return dying || closing
+	})
 }
 
 // read returns each queue's depth, or nil where that failed.
@@ -102,6 +118,30 @@ func (r *run) refreshVolumes(ctx context.Context, g *group, at time.Time) {
 		r.OnWarning(fmt.Errorf("group %s: read the hourly volumes: %w", g.Name, err))
 	}
 	g.History.Volumes, g.History.Hour = volumes, end.Unix()
+}
+
+// inspect is for a move that is under way, but not during its echo: a slow answer could make the readings miss that.
+func (r *run) inspect(ctx context.Context, g *group) {
+	if r.Inspector == nil || r.now() < g.Counted+countEvery {
+		return
+	}
+	errs := make([]error, len(g.tracks))
+	r.Clock.Each(len(g.tracks), r.workers(), func(i int) {
+		if t := g.tracks[i]; t.Grace == 0 {
+			var grace time.Duration
+			if grace, errs[i] = r.Inspector.Grace(ctx, g.Queues[i]); errs[i] == nil {
+				t.Grace = max(grace.Seconds(), round)
+			}
+		}
+	})
+	g.Counted = r.now()
+	counts, err := r.Inspector.Latest(ctx, g.Queues, r.Clock.Now())
+	for i, c := range counts {
+		g.tracks[i].heed(c)
+	}
+	if err = cmp.Or(err, cmp.Or(errs...)); err != nil && r.OnWarning != nil {
+		r.OnWarning(fmt.Errorf("group %s: inspect the consumers: %w", g.Name, err))
+	}
 }
 
 // work does the pending jobs of every group, highest priority first, and starts none after end.
@@ -167,6 +207,9 @@ func (s shift) do(ctx context.Context, j *job) {
 		s.closed[from] = true
 	}
 	s.moved[g], g.Spent = s.moved[g]+result.Moved, g.Spent+result.Moved
+	if result.Moved > 0 && to != from && !to.Trusted {
+		to.try(now + j.delay.Seconds())
+	}
 	if j.delay > 0 || result.Moved == 0 {
 		return // an echo is too small to upset a measurement
 	}

@@ -54,6 +54,8 @@ type track struct {
 
 	Silent int     `json:",omitzero"` // readings in a row that showed no consumer
 	Barred seconds `json:",omitzero"` // until when it is no target
+
+	standing
 }
 
 // A mark is the start of a measurement.
@@ -159,7 +161,7 @@ func (t *track) ranDry(now seconds, wasSilent bool) {
 	}
 	*t = track{
 		depth: t.depth, backlog: t.backlog, fastest: t.fastest, Silent: t.Silent, Barred: t.Barred,
-		Rate: t.Rate, Saturated: t.Saturated && t.Rate > 0,
+		Rate: t.Rate, Saturated: t.Saturated && t.Rate > 0, standing: t.standing,
 	}
 	if t.Barred < now {
 		t.Barred = 0
@@ -193,5 +195,5 @@ func (t *track) feed(now seconds, lag staleness) {
 
 // idle reports whether there is nothing to remember.
 func (t *track) idle() bool {
-	return !t.busy() && t.Gift == 0 && t.Rate == 0 && t.Silent == 0 && t.Barred == 0
+	return !t.busy() && t.Gift == 0 && t.Rate == 0 && t.Silent == 0 && t.Barred == 0 && t.standing == standing{}
 }

@@ -15,13 +15,21 @@ import (
 
 // New returns a rebalancer for the groups, with its leases and history in the stack's table.
 func New(s *stack.Stack, config rebalance.Config) *rebalance.Rebalancer {
+	queues := &namedQueues{byURL: s.Queues(), client: sqs.NewFromConfig(s.Config)}
+	published := metrics{cloudwatch.NewFromConfig(s.Config)}
 	return &rebalance.Rebalancer{
-		Groups:  config.Groups,
-		Queues:  &namedQueues{byURL: s.Queues(), client: sqs.NewFromConfig(s.Config)},
-		Store:   s.Store(),
-		Clock:   clock{},
-		Volumes: volumes{cloudwatch.NewFromConfig(s.Config)},
+		Groups:    config.Groups,
+		Queues:    queues,
+		Store:     s.Store(),
+		Clock:     clock{},
+		Volumes:   published,
+		Inspector: inspector{queues, published},
 	}
+}
+
+type inspector struct {
+	*namedQueues
+	metrics
 }
 
 type clock struct{}

@@ -77,6 +77,17 @@ func TestAMissingTargetPushesNothingToTheDeadLetterQueue(t *testing.T) {
 	}
 }
 
+func TestGraceIsReadFromTheQueue(t *testing.T) {
+	r, url := onEmulator(t), awstest.Queue(t, false)
+	if grace, err := r.Inspector.Grace(t.Context(), queue.Name(url)); err != nil || grace != queue.MaxRetention {
+		t.Error(grace, err)
+	}
+	awstest.Redrive(t, url, awstest.Queue(t, false), 3)
+	if grace, err := r.Inspector.Grace(t.Context(), queue.Name(url)); err != nil || grace != 90*time.Second {
+		t.Error(grace, err)
+	}
+}
+
 func TestADeadQueueIsEmptiedOverLiveConsumers(t *testing.T) {
 	const backlog = 400
 	names := []string{newQueue(t), newQueue(t), newQueue(t)}

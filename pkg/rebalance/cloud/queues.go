@@ -1,13 +1,17 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/layover/layover/pkg/queue"
 )
@@ -31,6 +35,35 @@ func (q *namedQueues) url(ctx context.Context, name string) (string, error) {
 	url := aws.ToString(found.QueueUrl)
 	q.urls.Store(name, url)
 	return url, nil
+}
+
+// Grace implements rebalance.Inspector.
+func (q *namedQueues) Grace(ctx context.Context, name string) (time.Duration, error) {
+	url, err := q.url(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	out, err := q.client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+		QueueUrl: &url, AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameVisibilityTimeout, types.QueueAttributeNameRedrivePolicy},
+	})
+	if err != nil {
+		return 0, err
+	}
+	return grace(out.Attributes["VisibilityTimeout"], out.Attributes["RedrivePolicy"])
+}
+
+func grace(timeout, policy string) (time.Duration, error) {
+	if policy == "" {
+		return queue.MaxRetention, nil
+	}
+	var redrive struct{ MaxReceiveCount json.Number } // which may be quoted
+	seconds, timeoutErr := strconv.Atoi(timeout)
+	policyErr := json.Unmarshal([]byte(policy), &redrive)
+	receives, countErr := redrive.MaxReceiveCount.Int64()
+	if err := cmp.Or(timeoutErr, policyErr, countErr); err != nil {
+		return 0, fmt.Errorf("read the redrive policy: %w", err)
+	}
+	return time.Duration(receives) * time.Duration(seconds) * time.Second, nil
 }
 
 func (q *namedQueues) Depth(ctx context.Context, name string) (queue.Depth, error) {

@@ -22,12 +22,12 @@ func newJournal(out io.Writer, stack string, now func() time.Time) *journal {
 	return &journal{telemetry.NewLogger(out), telemetry.NewMetrics(out, stack, now), now, now(), map[string]int{}}
 }
 
-// decision logs the queues that were scored or are to give, and counts the targets, which may be hundreds.
+// decision logs the queues that were scored, are to give or are failing, and counts the targets, which may be hundreds.
 func (j *journal) decision(d rebalance.Decision) {
 	var scored []rebalance.Status
 	targets := 0
 	for _, s := range d.Queues {
-		if s.Score > 0 || s.Move < 0 {
+		if s.Score > 0 || s.Move < 0 || s.Failing {
 			scored = append(scored, s)
 		}
 		if s.Move > 0 {

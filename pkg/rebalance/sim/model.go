@@ -5,10 +5,21 @@ import (
 	"math/rand/v2"
 
 	"github.com/layover/layover/pkg/queue"
+	"github.com/layover/layover/pkg/rebalance"
 )
 
 // A stretch is adjacent messages of one kind: 0 is ordinary traffic, and i+1 the backlog of queue i.
-type stretch struct{ kind, count int }
+type stretch struct {
+	breed
+	count int
+}
+
+// breed is all that tells messages apart.
+type breed struct {
+	kind     int
+	receives int // failed ones
+	moved    bool
+}
 
 // A line is one queue, served oldest first.
 type line struct {
@@ -16,11 +27,16 @@ type line struct {
 	queue.Depth
 	waiting  []stretch
 	arrivals poisson
+
+	failing bool
+	failed  []failed
+	count   rebalance.Count   // of this minute
+	counts  []rebalance.Count // of the last few that had any
 }
 
 func (l *line) push(s stretch) {
 	l.Visible += s.count
-	if last := len(l.waiting) - 1; last >= 0 && l.waiting[last].kind == s.kind {
+	if last := len(l.waiting) - 1; last >= 0 && l.waiting[last].breed == s.breed {
 		l.waiting[last].count += s.count
 	} else if s.count > 0 {
 		l.waiting = append(l.waiting, s)
@@ -30,13 +46,14 @@ func (l *line) push(s stretch) {
 // take puts up to n messages of one kind in flight. The line must not be empty.
 func (l *line) take(n int) stretch {
 	head := &l.waiting[0]
-	taken := stretch{head.kind, min(n, head.count)}
+	taken := stretch{head.breed, min(n, head.count)}
 	if head.count -= taken.count; head.count == 0 && len(l.waiting) == 1 {
 		l.waiting = l.waiting[:0] // keeps the array, which a quiet queue refills every step
 	} else if head.count == 0 {
 		l.waiting = l.waiting[1:]
 	}
 	l.Visible, l.InFlight = l.Visible-taken.count, l.InFlight+taken.count
+	l.count.Received += taken.count
 	return taken
 }
 
@@ -49,8 +66,8 @@ type consumer struct {
 	due          float64 // the seconds of work left on it
 }
 
-// work runs the consumer for some seconds, and returns how many messages of the backlog it finished.
-func (c *consumer) work(seconds float64, all []*line) (finished int) {
+// work runs the consumer for some seconds from at, and returns how many messages of the backlog it finished.
+func (c *consumer) work(at, seconds float64, all []*line) (finished int) {
 	for {
 		if c.due > seconds {
 			c.due -= seconds
@@ -58,6 +75,7 @@ func (c *consumer) work(seconds float64, all []*line) (finished int) {
 		}
 		seconds -= c.due
 		c.lines[c.turn].InFlight -= c.held
+		c.lines[c.turn].count.Deleted += c.held
 		finished += c.landed
 		c.held, c.landed, c.due = 0, 0, 0
 		for range c.lines {
@@ -65,14 +83,20 @@ func (c *consumer) work(seconds float64, all []*line) (finished int) {
 				break
 			}
 		}
-		for l := c.lines[c.turn]; l.Visible > 0 && c.held < queue.MaxBatch; {
-			taken, cost := l.take(queue.MaxBatch-c.held), 1.0
+		room := queue.MaxBatch
+		for l := c.lines[c.turn]; l.Visible > 0 && room > 0; {
+			taken, cost := l.take(room), 1.0
 			if taken.kind > 0 {
-				cost, c.landed = all[taken.kind-1].Cost, c.landed+taken.count
+				cost = all[taken.kind-1].Cost
 			}
-			c.held, c.due = c.held+taken.count, c.due+float64(taken.count)*cost/l.Rate
+			room, c.due = room-taken.count, c.due+float64(taken.count)*cost/l.Rate
+			if l.failing {
+				l.failed = append(l.failed, failed{taken, at + l.Failure.Visibility})
+			} else if c.held += taken.count; taken.kind > 0 {
+				c.landed += taken.count
+			}
 		}
-		if c.held == 0 {
+		if room == queue.MaxBatch {
 			return finished
 		}
 	}

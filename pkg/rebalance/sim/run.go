@@ -17,6 +17,8 @@ type Outcome struct {
 	// Drain is the seconds until the group was drained; infinite if it never was.
 	Drain float64
 	Moved int
+	// DeadLettered counts the moved messages that a failing consumer sent to its dead-letter queue.
+	DeadLettered int
 	// Traffic is the backlog and all that arrived after it.
 	Traffic int
 	// Waiting is the message-seconds spent in the queues.
@@ -49,7 +51,7 @@ func Layover(tune func(*rebalance.Rebalancer)) Method {
 		}
 		r := &rebalance.Rebalancer{
 			Groups: []rebalance.Group{group}, Workers: w.Workers,
-			Queues: w, Clock: w, Volumes: w, Store: table{memory.NewStore(), w},
+			Queues: w, Clock: w, Volumes: w, Inspector: w, Store: table{memory.NewStore(), w},
 		}
 		if tune != nil {
 			tune(r)

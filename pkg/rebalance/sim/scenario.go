@@ -31,6 +31,8 @@ type Queues struct {
 	// Backlog lands at once, after the warm-up. Each of its messages takes Cost times the usual work.
 	Backlog int
 	Cost    float64
+	// Failure, unless nil, makes the consumer fail every message.
+	Failure *Failure
 }
 
 // Scenario is a group and the conditions it runs under. Times are in seconds.
@@ -206,6 +208,9 @@ func (s Scenario) loads() []load {
 	loads := make([]load, consumers)
 	rates, busy := make([]float64, consumers), make([]float64, consumers)
 	for i, q := range queues {
+		if q.Failure != nil {
+			q.Rate, q.Arrivals = 0, 0 // what arrives there ends in its dead-letter queue
+		}
 		work := float64(q.Backlog) * q.Cost
 		if q.Rate == 0 {
 			loads = append(loads, load{spare: -q.Arrivals, work: work, dearest: q.Cost})

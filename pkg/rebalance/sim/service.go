@@ -84,7 +84,7 @@ func (w *World) Receive(_ context.Context, name string, poll queue.Poll) ([]queu
 		taken := l.take(poll.Max - len(batch))
 		kind := strconv.Itoa(taken.kind)
 		for range taken.count {
-			batch = append(batch, queue.Delivery{Message: queue.Message{Body: kind}, Queue: name, Receipt: kind, Receives: 1})
+			batch = append(batch, queue.Delivery{Message: queue.Message{Body: kind}, Queue: name, Receipt: kind, Receives: taken.receives + 1})
 		}
 	}
 	return batch, nil
@@ -97,9 +97,9 @@ func (w *World) SendBatch(_ context.Context, name string, batch []queue.Message)
 		kind, _ := strconv.Atoi(batch[i].Body) // as Receive wrote it
 		if delay := batch[i].Delay; delay > 0 {
 			l.Delayed++
-			w.delayed = append(w.delayed, parcel{l, kind, w.now + delay.Seconds()})
+			w.delayed = append(w.delayed, parcel{l, breed{kind: kind, moved: true}, w.now + delay.Seconds()})
 		} else {
-			l.push(stretch{kind, 1})
+			l.push(stretch{breed{kind: kind, moved: true}, 1})
 		}
 	}
 	if w.steps >= w.landing && !w.over {
@@ -111,7 +111,7 @@ func (w *World) SendBatch(_ context.Context, name string, batch []queue.Message)
 // Delete implements queue.Service.
 func (w *World) Delete(_ context.Context, name string, receipts []string) error {
 	_, l := w.call(name)
-	l.InFlight -= len(receipts)
+	l.InFlight, l.count.Deleted = l.InFlight-len(receipts), l.count.Deleted+len(receipts)
 	return nil
 }
 
@@ -121,7 +121,7 @@ func (w *World) Hide(_ context.Context, name string, receipts []string, d time.D
 	for _, receipt := range receipts {
 		kind, _ := strconv.Atoi(receipt) // as Receive wrote it
 		l.InFlight, l.Delayed = l.InFlight-1, l.Delayed+1
-		w.delayed = append(w.delayed, parcel{l, kind, w.now + d.Seconds()})
+		w.delayed = append(w.delayed, parcel{l, breed{kind: kind}, w.now + d.Seconds()})
 	}
 	return nil
 }

@@ -53,13 +53,24 @@ func TestOneHotQueueDrainsManyTimesFaster(t *testing.T) {
 	}
 }
 
+func fourHot(declared bool) Scenario {
+	s := New(Queues{Count: 4, Rate: 100, Arrivals: 3.9, Backlog: 75_000}, Queues{Count: 140, Rate: 100, Arrivals: 3.9})
+	s.Consumers, s.Declared = 28, declared
+	return s
+}
+
+func TestUndeclaredSharingDrainsNearTheIdeal(t *testing.T) {
+	s := fourHot(false)
+	for s.Seed = 50; s.Seed < 54; s.Seed++ {
+		nearIdeal(t, s)
+	}
+}
+
 func TestBurstsDrainNearTheIdeal(t *testing.T) {
-	fourHot := New(Queues{Count: 4, Rate: 100, Arrivals: 3.9, Backlog: 75_000}, Queues{Count: 140, Rate: 100, Arrivals: 3.9})
-	fourHot.Consumers, fourHot.Declared = 28, true
 	for name, s := range map[string]Scenario{
 		"small":       New(usual(1, 100, 30_000), usual(27, 100, 0)),
 		"busy":        New(Queues{Rate: 100, Arrivals: 70, Backlog: 300_000}, Queues{Count: 27, Rate: 100, Arrivals: 70}),
-		"four hot":    fourHot,
+		"four hot":    fourHot(true),
 		"unequal":     sample(t, "unequal"),
 		"two queues":  New(usual(1, 100, 60_000), usual(1, 100, 0)),
 		"three":       New(usual(1, 100, 60_000), usual(2, 100, 0)),
@@ -94,6 +105,18 @@ func TestStaleReadingsDoNoHarm(t *testing.T) {
 	}
 }
 
+// These groups have: an echo that would lose its place in line if sent back to its source; two backlogs
+// that differ by less than can be known across the lag; and an echo that is the best target's trial.
+func TestShortBacklogsAreNotSlowedByStaleReadings(t *testing.T) {
+	for seed, warmUp := range map[int]float64{100_160: 600, 19_961: 300, 26_644: 300} {
+		s := Random(seed, 300_000)
+		s.Staleness, s.WarmUp = 60, warmUp
+		if with, without := rebalanced(t, s).Drain, s.Unaided().Drain; with > without {
+			t.Errorf("seed %d: %.1f s, against %.1f s", seed, with, without)
+		}
+	}
+}
+
 func TestRoughReadingsDoNotHideADeadTarget(t *testing.T) {
 	s := New(usual(1, 100, 30_000), usual(3, 100, 0), usual(40, 0, 0))
 	s.Noise = 0.05
@@ -114,6 +137,16 @@ func TestEquallyBackloggedQueuesMoveNothing(t *testing.T) {
 		s.Staleness = staleness
 		if o := rebalanced(t, s); o.Moved > 0 {
 			t.Errorf("%v s stale: %d moves", staleness, o.Moved)
+		}
+	}
+}
+
+// The busier the consumers, the further apart equal backlogs drift.
+func TestEqualBacklogsThatDriftMoveNothing(t *testing.T) {
+	s := New(Queues{Count: 28, Rate: 100, Arrivals: 70, Backlog: 60_000})
+	for _, s.Seed = range []int{2, 9, 13} {
+		if o := rebalanced(t, s); o.Moved > 0 {
+			t.Errorf("seed %d: %d moves", s.Seed, o.Moved)
 		}
 	}
 }

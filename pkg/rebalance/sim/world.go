@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/layover/layover/pkg/queue"
 )
@@ -12,7 +13,7 @@ import (
 // maxPoints bounds a run's curve.
 const maxPoints = 1024
 
-// World is a scenario under way. It is a queue.Service, a rebalance.Clock and a rebalance.Volumes,
+// World is a scenario under way. It is a queue.Service, and a rebalance.Clock, Volumes and Inspector,
 // for one goroutine.
 type World struct {
 	Scenario
@@ -25,9 +26,10 @@ type World struct {
 	// Traffic has its own source, so that it is the same whatever the rebalancer does.
 	traffic, misreading *rand.Rand
 
-	now   float64 // the caller's time, in seconds from the start of the warm-up
-	steps int     // how far the queues have got
-	past  [][]queue.Depth
+	now    float64 // the caller's time, in seconds from the start of the warm-up
+	steps  int     // how far the queues have got
+	past   [][]queue.Depth
+	minute int // that is being counted
 
 	landing, end int // in steps
 	unfinished   int // messages of the backlog not yet deleted by a consumer
@@ -39,9 +41,9 @@ type World struct {
 
 // A parcel is a delayed message.
 type parcel struct {
-	to   *line
-	kind int
-	due  float64
+	to *line
+	breed
+	due float64
 }
 
 func newWorld(s Scenario, limit float64, stop func()) *World {
@@ -77,10 +79,16 @@ func (w *World) advance(to float64) {
 		if w.steps%max(w.step(60), 1) == 0 || w.steps == w.landing {
 			w.setArrivals(at)
 		}
+		if minute := int(at / 60); minute != w.minute {
+			for _, l := range w.lines {
+				l.tally(epoch.Add(time.Duration(w.minute) * time.Minute))
+			}
+			w.minute = minute
+		}
 		w.delayed = slices.DeleteFunc(w.delayed, func(p parcel) bool {
 			if p.due <= at {
 				p.to.Delayed--
-				p.to.push(stretch{p.kind, 1})
+				p.to.push(stretch{p.breed, 1})
 			}
 			return p.due <= at
 		})
@@ -88,14 +96,17 @@ func (w *World) advance(to float64) {
 			w.land()
 		}
 		for _, l := range w.lines {
+			if l.Failure != nil {
+				w.redrive(l, at)
+			}
 			n := l.arrivals.draw(w.traffic)
-			l.push(stretch{0, n})
+			l.push(stretch{count: n})
 			if w.steps >= w.landing {
 				w.outcome.Traffic += n
 			}
 		}
 		for i := range w.consumers {
-			w.unfinished -= w.consumers[i].work(w.Step, w.lines)
+			w.unfinished -= w.consumers[i].work(at, w.Step, w.lines)
 		}
 		w.steps++
 		snapshot := w.past[w.steps%len(w.past)]
@@ -110,7 +121,7 @@ func (w *World) advance(to float64) {
 
 func (w *World) land() {
 	for i, l := range w.lines {
-		l.push(stretch{i + 1, l.Backlog})
+		l.push(stretch{breed{kind: i + 1}, l.Backlog})
 		w.unfinished += l.Backlog
 	}
 	w.outcome.Traffic = w.unfinished
@@ -139,7 +150,7 @@ func (w *World) record() {
 	waiting, drained := 0, w.unfinished == 0
 	for _, l := range w.lines {
 		waiting += l.Visible
-		drained = drained && (l.Visible <= 2*queue.MaxBatch || l.Arrivals >= l.Rate)
+		drained = drained && (l.Visible <= 2*queue.MaxBatch || l.Arrivals >= l.Rate || l.failing)
 	}
 	elapsed := float64(w.steps-w.landing) * w.Step
 	o.Waiting += float64(waiting) * w.Step
