@@ -11,7 +11,7 @@ import (
 	"os"
 
 	"github.com/layover/layover/pkg/rebalance"
-	"github.com/layover/layover/pkg/rebalance/internal/yamlfile"
+	"github.com/layover/layover/pkg/yamlfile"
 )
 
 // Limits that keep a simulation quick.
