@@ -49,6 +49,8 @@ func (ev *evaluation) open() (whole json.RawMessage, err error) {
 		ev.body, whole, err = decode(strings.TrimPrefix(message, bom))
 	}
 	switch {
+	case errors.Is(err, errObjects):
+		return nil, fmt.Errorf("%s is refused: %w; split it", what, err)
 	case errors.Is(err, errNesting):
 		return nil, fmt.Errorf("%s is refused: %w; send a flatter one", what, err)
 	case err != nil:

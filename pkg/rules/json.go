@@ -9,7 +9,10 @@ import (
 	"unicode/utf8"
 )
 
-var errNesting = fmt.Errorf("it is nested deeper than the limit of %d levels", MaxNesting)
+var (
+	errNesting = fmt.Errorf("it is nested deeper than the limit of %d levels", MaxNesting)
+	errObjects = fmt.Errorf("it holds more than the limit of %d objects", MaxObjects)
+)
 
 // decode returns JSON text as a jq value, and in its compact form. Numbers keep their digits.
 //
@@ -34,6 +37,9 @@ func decode(text string) (any, json.RawMessage, error) {
 	if b.tooDeep {
 		return nil, nil, errNesting
 	}
+	if b.objects > MaxObjects {
+		return nil, nil, errObjects
+	}
 	return v, compact.Bytes(), nil
 }
 
@@ -41,22 +47,28 @@ func decode(text string) (any, json.RawMessage, error) {
 type builder struct {
 	rest    string
 	tooDeep bool
+	objects int
 }
 
 func (b *builder) value(depth int) any {
 	switch b.rest[0] {
 	case '{':
+		b.objects++
 		object := map[string]any{}
 		for b.more('}', depth) {
 			name := b.text()
 			b.take(len(":"))
-			object[name] = b.value(depth + 1)
+			if value := b.value(depth + 1); b.objects <= MaxObjects {
+				object[name] = value
+			}
 		}
 		return object
 	case '[':
 		array := []any{}
 		for b.more(']', depth) {
-			array = append(array, b.value(depth+1))
+			if value := b.value(depth + 1); b.objects <= MaxObjects {
+				array = append(array, value)
+			}
 		}
 		return array
 	case '"':

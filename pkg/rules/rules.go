@@ -22,6 +22,7 @@ const (
 	MaxRetention = 3650 * day // short of `forever`
 
 	MaxBodyBytes     = 8 << 20
+	MaxObjects       = 350_000 // each takes hundreds of bytes once decoded; no message of 1 MiB has more
 	MaxNesting       = 200
 	MaxPayloads      = 10_000
 	MaxUnwrappedSize = 4 * MaxBodyBytes // of all the payloads of one body
