@@ -20,7 +20,7 @@ import (
 var (
 	seeds  = flag.Int("seeds", 5, "runs of each scenario")
 	groups = flag.Int("groups", 500, "random groups at each staleness")
-	first  = flag.Int("first", 100_000, "the seed of the first random group")
+	first  = flag.Int("first", 200_000, "the seed of the first random group")
 )
 
 func main() {
@@ -32,6 +32,7 @@ func main() {
 	conditions()
 	continuous()
 	randomGroups()
+	failures()
 }
 
 func bursts() {
@@ -85,6 +86,28 @@ func randomGroups() {
 		}
 		row(whole(staleness), whole(middle(late)), whole(slices.Max(late)), over(late, 45), fmt.Sprintf("%s (%.1f)", over(slower, 0), max(slices.Max(slower), 0)),
 			fmt.Sprintf("%.2fx", middle(excess)), fmt.Sprintf("%.2fx", slices.Max(excess)))
+	}
+}
+
+// failures has one target of four fail everything, under a redrive policy of five receives 30 s apart.
+func failures() {
+	header("The consumer starts to fail", "Dead-lettered: published", "Layover: idle queue", "with arrivals", "idle, 60 s stale")
+	lost := func(o sim.Outcome) float64 { return float64(o.DeadLettered) }
+	for _, c := range []struct {
+		name string
+		from float64
+	}{{"10 minutes before the backlog", -600}, {"20 s before it", -20}, {"5 minutes into the move", 300}} {
+		with := func(arrivals, staleness float64) sim.Scenario {
+			failure := &sim.Failure{From: c.from, Visibility: 30, MaxReceives: 5}
+			s := sim.New(usual(1, 100, 300_000), usual(3, 100, 0), sim.Queues{Rate: 100, Arrivals: arrivals, Failure: failure})
+			s.Staleness = staleness
+			return s
+		}
+		cells := []string{c.name, whole(worst(repeat(with(0, 2), asPublished), lost))}
+		for _, s := range []sim.Scenario{with(0, 2), with(20, 2), with(0, 60)} {
+			cells = append(cells, whole(worst(repeat(s, layover), lost)))
+		}
+		row(cells...)
 	}
 }
 

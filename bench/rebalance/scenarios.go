@@ -65,6 +65,7 @@ var conditionChanges = []struct {
 	{"Readings cached for 60 s", func(s *sim.Scenario) { s.Staleness, s.Refresh = 0, 60 }},
 	{"Readings off by 5%", func(s *sim.Scenario) { s.Noise = 0.05 }},
 	{"32 workers", func(s *sim.Scenario) { s.Workers = 32 }},
+	{"16 workers", func(s *sim.Scenario) { s.Workers = 16 }},
 	{"Even spread", func(s *sim.Scenario) { s.Even = true }},
 }
 
