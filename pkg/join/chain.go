@@ -75,13 +75,35 @@ func (r *run) reprieve(ctx context.Context, v *visit, now time.Time) (time.Time,
 	// One need is enough to follow: the others are judged once it is met.
 	routes := &routes{seen: map[Ref]bool{v.wait.Ref: true}}
 	routes.add(parents[0])
+	// Its parent's release wakes it. This look is only in case that fails to come.
+	again := now.Add(min(max(now.Sub(v.wait.Deadline), minReprieve), firstCheck))
+	var yielding *visit
 	for i := 0; i < maxRoutes && i < len(routes.starts); i++ { // A walk may add more.
-		if stuck, err := r.walk(ctx, v, routes.starts[i], routes, now); err != nil || !stuck {
-			// Its parent's release wakes it. This is only in case that fails to come.
-			return now.Add(min(max(now.Sub(v.wait.Deadline), minReprieve), firstCheck)), err
+		ancestors, stuck, err := r.walk(ctx, v, routes.starts[i], routes, now)
+		if err != nil || !stuck {
+			return again, err
+		}
+		if yielding == nil {
+			yielding = firstToYield(ancestors, now)
 		}
 	}
+	// Only with every route stuck is it certain that this ancestor will not get its needs.
+	if yielding != nil {
+		_, err := r.timeOut(ctx, yielding, OnTimeoutRelease)
+		return again, err
+	}
 	return time.Time{}, nil
+}
+
+// firstToYield returns the furthest ancestor that is due to be released without its needs, if any.
+// It goes first, and may free the rest.
+func firstToYield(ancestors []link, now time.Time) *visit {
+	for _, l := range slices.Backward(ancestors) {
+		if w := &l.wait; w.State == StateWaiting && w.OnTimeout == OnTimeoutRelease && !now.Before(w.Deadline) && !w.Leased(now) {
+			return l.visit
+		}
+	}
+	return nil
 }
 
 // openParents returns the waits of stored messages that, once released, would help to meet a need,
@@ -108,7 +130,7 @@ func (r *run) openParents(ctx context.Context, w *Wait, need rules.Need, have []
 }
 
 // walk follows open parents from a wait, and reports whether they end at something that has not come.
-func (r *run) walk(ctx context.Context, start *visit, parent Wait, others *routes, now time.Time) (stuck bool, err error) {
+func (r *run) walk(ctx context.Context, start *visit, parent Wait, others *routes, now time.Time) (ancestors []link, stuck bool, err error) {
 	path := []link{{visit: start}, {visit: &visit{wait: parent, from: start.from}, hops: 1}}
 	seen := map[Ref]bool{start.wait.Ref: true}
 	for len(path) < maxWalk && r.now().Before(r.stop) {
@@ -125,24 +147,14 @@ func (r *run) walk(ctx context.Context, start *visit, parent Wait, others *route
 		}
 		var next link
 		if next, stuck, err = r.climb(ctx, top, others, now); err != nil {
-			return false, err
+			return nil, false, err
 		}
 		if next.visit == nil {
 			break
 		}
 		path = append(path, next)
 	}
-	if err := r.leaveShortcuts(ctx, path); err != nil || !stuck {
-		return false, err
-	}
-	// An ancestor that is due to be released without its needs goes first, and may free the rest.
-	for _, l := range slices.Backward(path[1:]) {
-		if w := &l.wait; w.State == StateWaiting && w.OnTimeout == OnTimeoutRelease && !now.Before(w.Deadline) && !w.Leased(now) {
-			_, err := r.timeOut(ctx, l.visit, OnTimeoutRelease)
-			return false, err
-		}
-	}
-	return true, nil
+	return path[1:], stuck, r.leaveShortcuts(ctx, path)
 }
 
 // climb returns the next wait up from one. With none, it reports whether this one is stuck.

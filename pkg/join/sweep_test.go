@@ -163,3 +163,20 @@ func TestAShortWaitDoesNotCutATallyShort(t *testing.T) {
 	r.send(msg("row", "T", `"n":2`))
 	r.expect("out", "released slow/T +row#1 +row#2")
 }
+
+func TestAnAncestorIsNotTimedOutWhileAnotherRouteWouldFreeIt(t *testing.T) {
+	r := newRig(t, `
+types:
+  gate: {}
+  part: {key: .n, version: .n, needs_from: .needs, timeout: 1s, on_timeout: release}
+  whole: {needs: [part], timeout: 1s}`)
+	r.on("send out", 0, refuse)
+	// Part 1 needs any other part, and part 2 is behind a gate whose release is being retried.
+	r.send(msg("gate", "A"), msg("part", "A", `"n":1,"needs":["part"]`), msg("part", "A", `"n":2,"needs":["gate"]`), msg("whole", "A"))
+	r.pass(time.Minute)
+	for _, o := range r.count("out", 4) {
+		if len(o.Missing) > 0 {
+			t.Errorf("%v went without %v", o.Ref, o.Missing)
+		}
+	}
+}
