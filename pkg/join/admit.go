@@ -28,8 +28,6 @@ type Entry struct {
 	Hash []byte
 	// Deadline, if set, stands in for the timeout.
 	Deadline time.Time
-	// Note is kept on the wait.
-	Note []byte
 }
 
 // arrival is an entry within a run.
@@ -198,7 +196,7 @@ func (r *run) createWait(ctx context.Context, v *visit, a *arrival) (done bool, 
 	w := &v.wait
 	*w = Wait{
 		Ref: a.Ref, State: StateWaiting, Created: now, Deadline: a.Deadline, OnTimeout: terms.OnTimeout, Held: terms.Held,
-		To: terms.To, Queue: terms.Queue, Note: a.Note, Listings: terms.Listings,
+		To: terms.To, Queue: terms.Queue, Listings: terms.Listings,
 		needs: copyNeeds(terms.Needs), expires: a.record.expires,
 	}
 	if w.Deadline.IsZero() {

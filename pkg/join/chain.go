@@ -13,7 +13,7 @@ import (
 // that chain has come, the chain is draining and the wait must not expire. Finding out is a walk up
 // the chain, which leaves shortcuts so that all the walks of one chain together are linear in it.
 const (
-	// shortcutEvery is the spacing of shortcuts, and the length past which a walk counts as long.
+	// shortcutEvery is the spacing of shortcuts. A walk of twice that counts as long.
 	shortcutEvery = 8
 	// maxWalk is how far one walk goes. The next starts where it ended.
 	maxWalk = 1024

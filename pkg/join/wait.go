@@ -77,7 +77,7 @@ type Wait struct {
 	Reason string
 	// Due is when the sweeper next looks at it.
 	Due time.Time
-	// Note belongs to the caller of [Engine.Admit] and [Engine.Amend].
+	// Note belongs to the caller of [Engine.Amend].
 	Note []byte
 	// Listings are as in [Terms].
 	Listings []store.Key
